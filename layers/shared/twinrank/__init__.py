@@ -1,0 +1,1 @@
+"""Hybrid retrieval: S3 Vectors and Quickwit, fused by reciprocal rank."""

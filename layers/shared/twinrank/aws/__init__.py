@@ -1,0 +1,1 @@
+"""The ports, as AWS services and Quickwit provide them."""

@@ -1,0 +1,1 @@
+"""All of twinrank that runs on a laptop."""

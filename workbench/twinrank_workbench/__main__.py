@@ -1,0 +1,3 @@
+from twinrank_workbench.cli import main
+
+raise SystemExit(main())

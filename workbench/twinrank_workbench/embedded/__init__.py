@@ -1,0 +1,1 @@
+"""The ports, as files in one folder provide them."""
