@@ -86,7 +86,7 @@ class Listed(Passage):
 class Ranks(TypedDict):
     """`score` is always the fused score. The last three appear when a later step reorders hits."""
 
-    rank: int
+    rank: int | None
     score: float
     dense_rank: int | None
     bm25_rank: int | None

@@ -30,3 +30,15 @@ class BackendUnavailable(TwinrankError):
         self.retryable = retryable
         self.timeout = timeout
         self.detail = detail
+
+
+class InternalError(TwinrankError):
+    """A fault of ours. The message gives its type and place, as its own words may hold users' text."""
+
+
+def named(code: str, message: str, backend: str) -> TwinrankError:
+    """The error that a remote twinrank reported. One that is not ours means that it did not run to its end."""
+    for kind in (InvalidRequest, Misconfigured, InternalError):
+        if code == kind.__name__:
+            return kind(message)
+    return BackendUnavailable(backend, message or code, retryable=True)
