@@ -86,7 +86,11 @@ class Reranker(Protocol):
 
 
 class Table(Protocol):
-    """The catalog's storage: JSON rows by key, with strongly consistent reads and atomic swaps."""
+    """The catalog's storage: JSON rows by key, with strongly consistent reads and atomic swaps.
+
+    A swap names at most 100 keys. Paging is cheap for a prefix that ends at a key's first slash;
+    any other prefix may read the whole table.
+    """
 
     def create(self) -> None:
         """Make the table if it is absent."""
