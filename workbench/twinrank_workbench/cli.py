@@ -33,8 +33,8 @@ def _parser(chosen: str | None) -> argparse.ArgumentParser:
         if name == chosen:
             module = importlib.import_module(f"twinrank_workbench.commands.{name}")
             command.description = module.__doc__
-            module.add_arguments(command)
             _add_common(command)
+            module.add_arguments(command)
             command.set_defaults(run=module.run)
     return parser
 

@@ -37,7 +37,7 @@ class InternalError(TwinrankError):
 
 
 def named(code: str, message: str, backend: str) -> TwinrankError:
-    """The error that a remote twinrank reported. One that is not ours means that it did not run to its end."""
+    """The error that a remote twinrank reported. Any other code means that it was cut short."""
     for kind in (InvalidRequest, Misconfigured, InternalError):
         if code == kind.__name__:
             return kind(message)
