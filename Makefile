@@ -18,7 +18,7 @@ lint: .venv/dev.installed
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
-	$(BIN)/cfn-lint template.yaml templates/*.yaml --append-rules cfn_lint_serverless.rules
+	$(BIN)/cfn-lint template.yaml templates/*.yaml examples/template.yaml --append-rules cfn_lint_serverless.rules
 
 # Seeded back ends for `sam local`.
 local: .venv/dev.installed

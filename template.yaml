@@ -49,21 +49,24 @@ Parameters:
     AllowedPattern: ^(arn:[a-z-]+:s3vectors:[a-z0-9-]+:\d{12}:bucket/[a-z0-9.-]+/index/[a-z0-9.-]+)?$
     ConstraintDescription: must be empty, or like arn:aws:s3vectors:REGION:ACCOUNT:bucket/BUCKET/index/INDEX
   VectorLayout:
-    Description: With VectorIndexArn, a preset's name, or the index's field names as JSON.
+    Description: With VectorIndexArn, bedrock-knowledge-bases, langchain-aws, s3vectors-embed-cli or field names as JSON.
     Type: String
     Default: ""
+    AllowedPattern: ^(bedrock-knowledge-bases|langchain-aws|s3vectors-embed-cli|\{.*\})?$
+    ConstraintDescription: must be empty, bedrock-knowledge-bases, langchain-aws, s3vectors-embed-cli or a JSON object
   EmbeddingModel:
     Description: The Bedrock model that embeds documents and queries. It is fixed for the life of the stack.
     Type: String
     Default: amazon.titan-embed-text-v2:0
     AllowedValues:
       - amazon.titan-embed-text-v2:0
+      - amazon.titan-embed-text-v1
       - amazon.nova-2-multimodal-embeddings-v1:0
       - cohere.embed-english-v3
       - cohere.embed-multilingual-v3
       - cohere.embed-v4:0
   EmbeddingDimension:
-    Description: The size of an embedding. Every model offers 1024. It is fixed for the life of the stack.
+    Description: The size of an embedding. It is fixed for the life of the stack.
     Type: Number
     Default: 1024
     AllowedValues: [256, 384, 512, 1024, 1536, 3072]
@@ -116,7 +119,12 @@ Rules:
     Assertions:
       - Assert: !And [!Equals [!Ref VectorLayout, ""], !Equals [!Ref QuickwitLayout, ""]]
         AssertDescription: VectorLayout and QuickwitLayout describe indexes that you fill, so they need VectorIndexArn.
-  TitanSizes:
+  TitanV1Sizes:
+    RuleCondition: !Equals [!Ref EmbeddingModel, amazon.titan-embed-text-v1]
+    Assertions:
+      - Assert: !Equals [!Ref EmbeddingDimension, "1536"]
+        AssertDescription: Titan V1 needs an EmbeddingDimension of 1536.
+  TitanV2Sizes:
     RuleCondition: !Equals [!Ref EmbeddingModel, "amazon.titan-embed-text-v2:0"]
     Assertions:
       - Assert: !Contains [["256", "512", "1024"], !Ref EmbeddingDimension]
@@ -198,6 +206,7 @@ Resources:
   SearchApi:
     Type: AWS::Serverless::Api
     Properties:
+      Name: !Ref AWS::StackName
       StageName: v1
       OpenApiVersion: 3.0.1  # without this, SAM adds a second stage that is not throttled
       EndpointConfiguration: {Type: REGIONAL}
@@ -255,6 +264,12 @@ Resources:
               - Effect: Allow
                 Action: [s3vectors:QueryVectors, s3vectors:GetVectors]
                 Resource: !If [OwnsVectors, !Ref VectorIndex, !Ref VectorIndexArn]
+              - !If
+                - OwnsVectors
+                - !Ref AWS::NoValue
+                - Effect: Allow
+                  Action: [s3vectors:GetIndex]  # to learn which of its keys can be filtered on
+                  Resource: !Ref VectorIndexArn
               - Effect: Allow
                 Action: [dynamodb:BatchGetItem]
                 Resource: !GetAtt Catalog.Arn
@@ -373,7 +388,7 @@ Resources:
                   - dynamodb:Scan
                 Resource: !GetAtt Catalog.Arn
               - Effect: Allow
-                Action: [s3vectors:GetIndex, s3vectors:GetVectors, s3vectors:ListVectors]
+                Action: [s3vectors:GetIndex, s3vectors:GetVectors, s3vectors:ListVectors, s3vectors:QueryVectors]
                 Resource: !If [OwnsVectors, !Ref VectorIndex, !Ref VectorIndexArn]
               - !If
                 - OwnsVectors
@@ -459,7 +474,7 @@ Resources:
       Dimension: !Ref EmbeddingDimension
       DistanceMetric: cosine
       MetadataConfiguration:
-        NonFilterableMetadataKeys: [_twinrank]
+        NonFilterableMetadataKeys: [_twinrank_text, _twinrank_record]
 
   Catalog:
     Type: AWS::DynamoDB::Table

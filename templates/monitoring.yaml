@@ -2,7 +2,7 @@ AWSTemplateFormatVersion: "2010-09-09"
 Description: twinrank alarms, dashboard and saved queries
 
 Parameters:
-  Service: {Type: String, Description: "The main stack's name, which is the dimension of our metrics"}
+  Service: {Type: String, Description: "The main stack's name, which also names its API and its metrics"}
   SearchFunction: {Type: String}
   IngestFunction: {Type: String}
   LogGroup: {Type: String}
@@ -30,6 +30,20 @@ Resources:
       Namespace: twinrank
       MetricName: Failed
       Dimensions: [{Name: service, Value: !Ref Service}]
+      Statistic: Sum
+      Period: 300
+      EvaluationPeriods: 1
+      ComparisonOperator: GreaterThanThreshold
+      Threshold: 2
+      TreatMissingData: notBreaching
+      AlarmActions: [!Ref Topic]
+  ApiErrors:
+    Type: AWS::CloudWatch::Alarm
+    Properties:
+      AlarmDescription: The API answers with 5xx. The reply names the cause; so does twinrank doctor.
+      Namespace: AWS/ApiGateway
+      MetricName: 5XXError
+      Dimensions: [{Name: ApiName, Value: !Ref Service}]
       Statistic: Sum
       Period: 300
       EvaluationPeriods: 1
@@ -174,8 +188,8 @@ Resources:
       DashboardBody: !Sub |
         {"widgets": [
           {"type": "alarm", "width": 24, "height": 3, "properties": {"title": "Alarms", "alarms": [
-            "${FailedSearches.Arn}", "${SearchErrors.Arn}", "${DegradedSearches.Arn}", "${SlowSearches.Arn}",
-            "${IngestErrors.Arn}", "${RefusedDocuments.Arn}", "${DeadLetters.Arn}"]}},
+            "${FailedSearches.Arn}", "${ApiErrors.Arn}", "${SearchErrors.Arn}", "${DegradedSearches.Arn}",
+            "${SlowSearches.Arn}", "${IngestErrors.Arn}", "${RefusedDocuments.Arn}", "${DeadLetters.Arn}"]}},
           {"type": "metric", "width": 8, "height": 6, "properties": {
             "title": "Searches", "region": "${AWS::Region}", "stat": "Sum", "metrics": [
             ["twinrank", "Latency", "service", "${Service}", {"stat": "SampleCount", "label": "All"}],

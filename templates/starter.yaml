@@ -237,17 +237,24 @@ Resources:
       ContainerDefinitions:
         - Name: quickwit
           Image: quickwit/quickwit:0.9.0
-          Command: [run]
+          EntryPoint: [bash, -c]
+          Command: ['printenv NODE_CONFIG > "$QW_CONFIG" && exec quickwit run']
           PortMappings: [{ContainerPort: 7280}]
           Ulimits: [{Name: nofile, SoftLimit: 65535, HardLimit: 65535}]
-          # These override the configuration file in the image.
           Environment:
-            - {Name: QW_NODE_ID, Value: twinrank}  # only splits of one node id merge
-            - {Name: QW_ADVERTISE_ADDRESS, Value: 127.0.0.1}  # it has no peers
-            - {Name: QW_METASTORE_URI, Value: !Sub "s3://${QuickwitData}/indexes"}
-            - {Name: QW_DEFAULT_INDEX_ROOT_URI, Value: !Sub "s3://${QuickwitData}/indexes"}
-            - {Name: QW_ENABLE_OTLP_ENDPOINT, Value: "false"}
-            - {Name: QW_ENABLE_JAEGER_ENDPOINT, Value: "false"}
+            - Name: NODE_CONFIG
+              Value: !Sub |
+                version: 0.8
+                node_id: twinrank  # fixed, as only the splits of one node id merge
+                advertise_address: 127.0.0.1  # it has no peers
+                metastore_uri: s3://${QuickwitData}/indexes
+                default_index_root_uri: s3://${QuickwitData}/indexes
+                jaeger: {enable_endpoint: false}
+                # The sizes fit the task's 6 GiB of memory and 20 GiB of disk.
+                indexer: {enable_otlp_endpoint: false, split_store_max_num_bytes: 4G}
+                ingest_api: {max_queue_memory_usage: 512MiB, max_queue_disk_usage: 1GiB}
+                searcher:
+                  split_cache: {max_num_bytes: 6G}  # spares searches their round trips to S3
             - {Name: RUST_LOG, Value: warn}  # at info it logs each query's terms
             - {Name: NO_COLOR, Value: "true"}
           HealthCheck:
