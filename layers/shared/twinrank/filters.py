@@ -118,7 +118,8 @@ def _elements(value: Any) -> list[Any]:
     return value if isinstance(value, list) else [value]
 
 
-def _join(kind: type[And] | type[Or], parts: list[Filter]) -> Filter:
+def join(kind: type[And] | type[Or], parts: list[Filter]) -> Filter:
+    """Combine filters, folding away those that pass everything or nothing."""
     neutral, decisive = (EVERYTHING, NOTHING) if kind is And else (NOTHING, EVERYTHING)
     if decisive in parts:
         return decisive
@@ -136,7 +137,7 @@ def _object(raw: object, room: int) -> Filter:
         if key in ("$and", "$or"):
             if not isinstance(value, list) or not value or {} in value:
                 raise ValueError(f"{key} takes a non-empty list of non-empty filters")
-            parts.append(_join(And if key == "$and" else Or, [_object(item, room - 1) for item in value]))
+            parts.append(join(And if key == "$and" else Or, [_object(item, room - 1) for item in value]))
         elif key.startswith("$"):
             raise ValueError(f"unknown operator {key[:40]!r} here; use $and, $or or a metadata key")
         elif not key:
@@ -147,7 +148,7 @@ def _object(raw: object, room: int) -> Filter:
             raise ValueError(f"{key[:80]!r} has no operator")
         else:
             parts.extend(_condition(key, name, operand) for name, operand in value.items())
-    return _join(And, parts)
+    return join(And, parts)
 
 
 def _condition(key: str, name: str, operand: Any) -> Filter:

@@ -4,7 +4,7 @@ import json
 from collections.abc import Callable, Mapping
 
 from twinrank.aws.layouts import DOCUMENT, REVISION, Leaf
-from twinrank.filters import EVERYTHING, And, Compare, Exists, Filter, OneOf, Or, Scalar, _join, constraints
+from twinrank.filters import EVERYTHING, And, Compare, Exists, Filter, OneOf, Or, Scalar, join, constraints
 from twinrank.models import Json, document_token
 
 MAX_CONSTRAINTS = 100
@@ -13,7 +13,7 @@ MAX_BYTES = 10_240
 
 def rewritten(filter: Filter, replace: Callable[[Leaf], Filter]) -> Filter:
     if isinstance(filter, And | Or):
-        return _join(type(filter), [rewritten(part, replace) for part in filter.parts])
+        return join(type(filter), [rewritten(part, replace) for part in filter.parts])
     return replace(filter)
 
 
@@ -33,7 +33,7 @@ def pinned(filter: Filter, pins: Mapping[str, str | None]) -> Filter:
         allowed: list[Filter] = [OneOf(DOCUMENT, documents, negated=True)]
         if revisions:
             allowed.append(OneOf(REVISION, revisions))
-        attempt = _join(And, [filter, _join(Or, allowed)])
+        attempt = join(And, [filter, join(Or, allowed)])
         if not fits(attempt):
             break
         widest = attempt
