@@ -1,0 +1,210 @@
+"""Writes documents so that both stores stay true. docs/consistency.md gives the rules and the promises."""
+
+import hashlib
+import json
+import secrets
+import time
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import asdict, dataclass
+from itertools import islice
+
+from twinrank import analysis, calls, chunking, commits
+from twinrank.catalog import FILES, LAYOUT, VERSION, Catalog, Clock, check_model, read_layout
+from twinrank.claims import DIRECT, Claim
+from twinrank.errors import BackendUnavailable, InvalidRequest, Misconfigured
+from twinrank.models import Document, Json, Layout, LexicalIndex, Problem
+from twinrank.outcome import Cursor, Report
+from twinrank.pipeline import IN_FLIGHT, Pipeline
+from twinrank.ports import Source, Stores
+from twinrank.staging import Change, Stager
+
+Item = Document | Problem
+_SWEEPERS = 8  # threads that list what files used to hold
+
+
+@dataclass(frozen=True, slots=True)
+class Given:
+    """A source whose content is already in hand."""
+
+    name: str
+    items: Iterable[Item] = ()
+
+    def read(self) -> Iterator[Item]:
+        return iter(self.items)
+
+
+def lateness() -> Callable[[], bool]:
+    """A test for whether to stop taking on work, so that what is under way ends before the deadline."""
+    reserve = min(45.0, calls.time_left() / 3)
+    return lambda: calls.time_left() <= reserve
+
+
+class Ingest:
+    """`force` embeds unchanged documents again. `progress` gets each increase in documents handled."""
+
+    def __init__(
+        self,
+        stores: Stores,
+        *,
+        language: str = "",
+        split: bool = True,
+        force: bool = False,
+        progress: Callable[[int], None] | None = None,
+        clock: Clock = time.time,
+    ) -> None:
+        self._stores = stores
+        self._catalog = Catalog(stores.table, clock)
+        self._language = language and analysis.analyser(language, analysis.VERSION).language
+        self._split = split
+        self._force = force
+        self._progress = progress or (lambda _: None)
+
+    def setup(self, *, check_language: bool = True) -> Layout:
+        """Make the table and the indexes on first use. After that, check that the settings match them."""
+        calls.retry(self._stores.table.create)
+        layout = read_layout(self._catalog.get([LAYOUT]).get(LAYOUT) or self._create())
+        check_model(layout, self._stores.embedder)
+        languages = {index.language for index in layout.write_indexes}
+        if check_language and self._language and self._language not in languages:
+            raise Misconfigured(
+                f"the index has the language {layout.read_index.language}, not {self._language}; "
+                f"to change it, run: twinrank reindex --language {self._language}"
+            )
+        return layout
+
+    def put(self, documents: Iterable[Item], cursor: Json | None = None) -> Report:
+        """Write documents that belong to no file. The report knows them by the source name ""."""
+        return self.sync([Given(DIRECT, documents)], {DIRECT: cursor})
+
+    def delete(self, document_ids: Iterable[str]) -> Report:
+        self._prepare()
+        wanted = list(dict.fromkeys(document_ids))
+        report = Report(self._catalog.ticket())
+        deleted = commits.delete(self._catalog, wanted, report.ticket)
+        report.deleted = len(deleted)
+        missing = (name for name in wanted if name not in deleted)
+        report.warnings = [Problem(DIRECT, f"there is no document {n!r}", document_id=n) for n in missing]
+        return report
+
+    def sync(
+        self,
+        sources: Iterable[Source],
+        cursors: Mapping[str, Json | None] | None = None,
+        *,
+        ticket: int = 0,
+        complete: bool = True,
+    ) -> Report:
+        """Make the index hold what these sources hold now.
+
+        A caller that sends a file in parts passes the first report's `ticket` with the later ones,
+        and `complete=False` with all but the last, so that nothing is deleted for being absent.
+        """
+        self._prepare()
+        report = Report(ticket or self._catalog.ticket())
+        embedding = ThreadPoolExecutor(self._stores.embedder.concurrency)
+        pool = ThreadPoolExecutor(IN_FLIGHT + _SWEEPERS)
+        stager = Stager(
+            self._stores,
+            self._catalog,
+            embedding,
+            split=self._split,
+            force=self._force,
+            progress=self._progress,
+        )
+        late = lateness()
+        pipeline = Pipeline(self._catalog, stager, pool, report, force=self._force, late=late)
+        try:
+            for number, source in enumerate(sources):
+                cursor = (cursors or {}).get(source.name)
+                if number and late():
+                    report.unfinished[source.name] = cursor
+                    continue
+                start = Cursor.read(cursor) if cursor else Cursor(ticket=report.ticket)
+                if start.sweep or (self._read(source, start, pipeline, report, late) and complete):
+                    pipeline.end(source.name, start)
+            pipeline.drain()
+        finally:
+            embedding.shutdown(cancel_futures=True)
+            pool.shutdown(cancel_futures=True)
+        return report
+
+    def sources(self, prefix: str = "") -> list[str]:
+        """The names of the files that hold documents."""
+        names = (row.get("name", "") for _, row in self._catalog.scan(FILES))
+        return sorted(name for name in names if name and name.startswith(prefix))
+
+    def _prepare(self) -> None:
+        if self._stores.dense_attached or self._stores.lexical_attached:
+            raise InvalidRequest(
+                "this index is attached, and twinrank never writes to it: change it with the tool that fills it"
+            )
+        self.setup()
+
+    def _create(self) -> Json:
+        stores, embedder = self._stores, self._stores.embedder
+        index = LexicalIndex(stores.lexical.prefix, self._language or "en", analysis.VERSION)
+        if not stores.dense_attached:
+            calls.retry(lambda: stores.dense.create(embedder.dimension))
+        if not stores.lexical_attached:
+            calls.retry(lambda: stores.lexical.create(index.name))
+        first = {
+            "version": VERSION,
+            "model": embedder.model,
+            "dimension": embedder.dimension,
+            "log_key": secrets.token_hex(32),
+            "generation": 0,
+            "read": asdict(index),
+            "write": [asdict(index)],
+            "drop": {},
+        }
+        return self._catalog.update(LAYOUT, lambda row: row or first)
+
+    def _read(
+        self, source: Source, cursor: Cursor, pipeline: Pipeline, report: Report, late: Callable[[], bool]
+    ) -> bool:
+        """Feed the pipeline from the cursor on, and say whether every id of a file is now known."""
+        name, items, whole = source.name, _items(source, report), True
+        trail = hashlib.blake2b(digest_size=16)
+        for item in islice(items, cursor.position):
+            whole = whole and _id(item) is not None
+            trail.update(repr(_id(item)).encode())
+        if cursor.position and trail.hexdigest() != cursor.trail:
+            # The file changed since the cursor was made, so what it skips was never written.
+            cursor.ticket, cursor.position, cursor.partial = self._catalog.ticket(), 0, None
+            return self._read(source, cursor, pipeline, report, late)
+        for position, item in enumerate(items, cursor.position):
+            stop = position > cursor.position and late()
+            begun = None
+            if not stop and (change := self._change(item, name, cursor.ticket, report)):
+                if cursor.partial and position == cursor.position:
+                    change.resume(cursor.partial)
+                begun = pipeline.add(change)
+            if stop or begun:
+                rest = Cursor(ticket=cursor.ticket, position=position, trail=trail.hexdigest(), partial=begun)
+                report.unfinished[name] = rest.model_dump()
+                return False
+            whole = whole and _id(item) is not None
+            trail.update(repr(_id(item)).encode())
+        return whole and name != DIRECT
+
+    def _change(self, item: Item, holder: str, ticket: int, report: Report) -> Change | None:
+        if isinstance(item, Document):
+            content = [item.text, item.title, item.source, item.metadata, self._split, chunking.VERSION]
+            digest = hashlib.blake2b(json.dumps(content, sort_keys=True).encode(), digest_size=16)
+            return Change(item.id, Claim(ticket, holder, digest.hexdigest()), item)
+        report.problems.append(item)
+        return None if item.document_id is None else Change(item.document_id, Claim(ticket, holder, ""))
+
+
+def _id(item: Item) -> str | None:
+    return item.id if isinstance(item, Document) else item.document_id
+
+
+def _items(source: Source, report: Report) -> Iterator[Item]:
+    """A source that cannot be fetched does not fail its neighbours."""
+    try:
+        yield from source.read()
+    except BackendUnavailable as error:
+        report.failed.add(source.name)
+        yield Problem(source.name, str(error))
