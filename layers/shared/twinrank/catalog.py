@@ -101,6 +101,13 @@ class Catalog:
         found = self.get({document_key(name) for name in document_ids})
         return {name: Row.from_json(found.get(document_key(name))) for name in document_ids}
 
+    def files(self, prefix: str, cursor: str | None) -> tuple[list[str], str | None]:
+        """One page of the names of the files that hold documents."""
+        rows, cursor = self.page(FILES, cursor)
+        return [
+            row["name"] for row in rows.values() if "name" in row and row["name"].startswith(prefix)
+        ], cursor
+
     def get(self, keys: Collection[str]) -> dict[str, Json]:
         return calls.retry(lambda: self.table.get(keys))
 

@@ -10,7 +10,7 @@ from dataclasses import asdict, dataclass
 from itertools import islice
 
 from twinrank import analysis, calls, chunking, commits
-from twinrank.catalog import FILES, LAYOUT, VERSION, Catalog, Clock, check_model, read_layout
+from twinrank.catalog import LAYOUT, VERSION, Catalog, Clock, check_model, read_layout
 from twinrank.claims import DIRECT, Claim
 from twinrank.errors import BackendUnavailable, InvalidRequest, Misconfigured
 from twinrank.models import Document, Json, Layout, LexicalIndex, Problem
@@ -40,6 +40,11 @@ def lateness() -> Callable[[], bool]:
     return lambda: calls.time_left() <= reserve
 
 
+def language_code(language: str) -> str:
+    """The normal form of a language's code or name. Empty stays empty."""
+    return language and analysis.analyser(language, analysis.VERSION).language
+
+
 class Ingest:
     """`force` embeds unchanged documents again. `progress` gets each increase in documents handled."""
 
@@ -55,7 +60,7 @@ class Ingest:
     ) -> None:
         self._stores = stores
         self._catalog = Catalog(stores.table, clock)
-        self._language = language and analysis.analyser(language, analysis.VERSION).language
+        self._language = language_code(language)
         self._split = split
         self._force = force
         self._progress = progress or (lambda _: None)
@@ -131,13 +136,16 @@ class Ingest:
 
     def sources(self, prefix: str = "") -> list[str]:
         """The names of the files that hold documents."""
-        names = (row.get("name", "") for _, row in self._catalog.scan(FILES))
-        return sorted(name for name in names if name and name.startswith(prefix))
+        names, cursor = self._catalog.files(prefix, None)
+        while cursor:
+            more, cursor = self._catalog.files(prefix, cursor)
+            names += more
+        return sorted(names)
 
     def _prepare(self) -> None:
         if self._stores.dense_attached or self._stores.lexical_attached:
             raise InvalidRequest(
-                "this index is attached, and twinrank never writes to it: change it with the tool that fills it"
+                "the index is attached, so twinrank never writes to it; use the tool that fills it"
             )
         self.setup()
 

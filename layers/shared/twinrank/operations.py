@@ -8,12 +8,12 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import asdict
 from typing import Any
 
-from twinrank import analysis, collect, payloads, reindex
+from twinrank import collect, payloads, reindex
 from twinrank.catalog import LAYOUT, REINDEX, Catalog, Clock, read_layout
 from twinrank.claims import DIRECT
 from twinrank.contract import parse
 from twinrank.errors import InvalidRequest, Misconfigured
-from twinrank.ingest import Given, Ingest, Item, lateness
+from twinrank.ingest import Given, Ingest, Item, language_code, lateness
 from twinrank.models import Json, Layout, Problem
 from twinrank.outcome import COUNTS, Report
 from twinrank.ports import Stores
@@ -22,7 +22,6 @@ from twinrank.readers import rows
 
 MOST_LISTED = 100  # problems, and warnings, in a reply: Step Functions takes only 256 KiB
 MOST_DELETES = 2000  # in one invocation
-MOST_SOURCES = 1000  # in one reply
 
 
 def run(stores: Stores, payload: object, *, language: str = "", clock: Clock = time.time) -> Json:
@@ -109,9 +108,8 @@ class _Operations:
 
     def _sources(self, fields: Json) -> Json:
         request = parse(payloads.Sources, fields)
-        names = [name for name in Ingest(self._stores).sources(request.prefix) if name > request.after]
-        resume = self._resume(request, after=names[MOST_SOURCES - 1]) if len(names) > MOST_SOURCES else {}
-        return {"sources": names[:MOST_SOURCES], **resume}
+        names, cursor = self._catalog.files(request.prefix, request.cursor)
+        return {"sources": names, **(self._resume(request, cursor=cursor) if cursor else {})}
 
     def _owners(self, fields: Json) -> Json:
         found = self._catalog.rows(parse(payloads.Owners, fields).ids)
@@ -142,9 +140,9 @@ class _Operations:
             return {**facts, **_describe(read_layout(found[LAYOUT])), "reindexing": REINDEX in found}
 
         if not state["begun"]:
-            state |= {"begun": True, "reason": self._begin(state["language"])}
-        if not state["waited"] and (state["reason"] or self._name == "maintain"):
-            copied, done = reindex.copy(stores, catalog, late)
+            state |= {"begun": True, **self._begin(state["language"])}
+        if state["reason"] and not state["waited"]:
+            copied, done = reindex.copy(stores, catalog, state["generation"], late)
             state["copied"] += copied
             if not done:
                 return reply(0)
@@ -161,26 +159,21 @@ class _Operations:
             return reply(wait)
         return reply()
 
-    def _begin(self, language: str) -> str:
+    def _begin(self, language: str) -> Json:
         """Begin a reindex if this operation calls for one, and say why."""
-        language, setting = (
-            n and analysis.analyser(n, analysis.VERSION).language for n in (language, self._language)
-        )
-        if language and self._name != "reindex":
+        language, setting = language_code(language), language_code(self._language)
+        asked = self._name == "reindex"
+        if language and not asked:
             raise InvalidRequest("language: only reindex can change it")
         if language and setting and language != setting:
             raise Misconfigured(f"TWINRANK_LANGUAGE is {setting}; set it to {language}, then reindex")
         Ingest(self._stores, language=language or setting).setup(check_language=False)
         if self._name == "collect":
-            return ""
-        reason = (
-            "it was asked for" if self._name == "reindex" else reindex.reason(self._stores, self._catalog)
-        )
-        if reason:
-            reindex.begin(
-                self._stores, self._catalog, language or (setting if self._name == "reindex" else "")
-            )
-        return reason
+            return {}
+        if not (reason := "it was asked for" if asked else reindex.reason(self._stores, self._catalog)):
+            return {}
+        generation = reindex.begin(self._stores, self._catalog, language or setting if asked else "")
+        return {"reason": reason, "generation": generation}
 
 
 def _describe(layout: Layout) -> Json:

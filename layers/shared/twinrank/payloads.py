@@ -67,7 +67,7 @@ class Sync(Write):
 
 class Sources(Strict):
     prefix: str = ""
-    after: str = ""
+    cursor: str | None = None
 
 
 class Owners(Strict):
@@ -77,6 +77,7 @@ class Owners(Strict):
 class Upkeep(Setup):
     begun: bool = False  # whether to reindex has been decided
     reason: str = ""
+    generation: int = 0
     copied: int = 0
     collected: int = 0
     waited: bool = False

@@ -8,15 +8,14 @@ from dataclasses import asdict
 from functools import partial
 
 from twinrank import analysis, calls
-from twinrank.catalog import LAYOUT, REINDEX, Catalog, Edits
-from twinrank.collect import dead_chunks, grace
-from twinrank.errors import InvalidRequest
+from twinrank.catalog import LAYOUT, REINDEX, Catalog, Edits, new_revision
+from twinrank.collect import LONGEST_WRITE, dead_chunks, grace
+from twinrank.errors import BackendUnavailable, InvalidRequest
 from twinrank.models import Chunk, Json, LexicalIndex
 from twinrank.ports import Stores
 from twinrank.staging import add_to_bm25, batch_size
 
 DEAD_SHARE, DEAD_LEAST = 0.2, 50  # a reindex is worth its cost once dead copies pass both
-STALLED = 24 * 3600  # seconds after which a listing's cursor is no longer trusted
 
 
 def begin(stores: Stores, catalog: Catalog, language: str = "") -> int:
@@ -40,28 +39,31 @@ def begin(stores: Stores, catalog: Catalog, language: str = "") -> int:
     return catalog.change([LAYOUT, REINDEX], decide)
 
 
-def copy(stores: Stores, catalog: Catalog, late: Callable[[], bool]) -> tuple[int, bool]:
-    """Go on with the reindex under way, and switch to its index at the end.
+def copy(stores: Stores, catalog: Catalog, generation: int, late: Callable[[], bool]) -> tuple[int, bool]:
+    """Go on with this reindex, and switch to its index at the end.
 
-    Returns the chunks copied by this call, and whether it left nothing to do.
+    Returns the chunks copied by this call, and whether the caller has no more to do.
     """
     copied = 0
-    while job := (rows := catalog.get([LAYOUT, REINDEX])).get(REINDEX):
-        chunks: list[Chunk] = []
-        cursor = job["cursor"]
-        while True:
-            page, cursor = calls.retry(partial(stores.dense.page, cursor))
-            chunks += page if stores.dense_attached else _held(catalog, page, rows[LAYOUT]["generation"])
-            if cursor is None or len(chunks) >= 4 * batch_size() or late():
-                break
-        if chunks:
-            add_to_bm25(stores.lexical, LexicalIndex(**job["index"]), chunks)
-        if not catalog.change([LAYOUT, REINDEX], partial(_advance, job, cursor, catalog.clock)):
-            break  # another runner took this step, or a later reindex began: the rest is theirs
+    while True:
+        rows = catalog.get([LAYOUT, REINDEX])
+        if REINDEX not in rows or rows[LAYOUT]["generation"] != generation:
+            return copied, True
+        job = rows[REINDEX]
+        chunks, cursor = _read(stores, catalog, job["cursor"], generation, late)
+        try:
+            if chunks:
+                add_to_bm25(stores.lexical, LexicalIndex(**job["index"]), chunks)
+        except BackendUnavailable:
+            if catalog.get([REINDEX]).get(REINDEX) == job:
+                raise
+            return copied, True  # a later reindex dropped this one's index
+        step = job | {"cursor": cursor, "at": catalog.clock(), "step": new_revision()}
+        if not catalog.change([LAYOUT, REINDEX], partial(_advance, job, step)):
+            return copied, True  # another runner took this step, or a later reindex began
         copied += len(chunks)
         if cursor is not None and late():
             return copied, False
-    return copied, True
 
 
 def drop_old(stores: Stores, catalog: Catalog) -> float | None:
@@ -82,7 +84,7 @@ def reason(stores: Stores, catalog: Catalog) -> str:
     if stores.lexical_attached:
         return ""
     if REINDEX in rows:
-        return "the last reindex stalled" if catalog.clock() - rows[REINDEX]["at"] > STALLED else ""
+        return "the last reindex stalled" if catalog.clock() - rows[REINDEX]["at"] > LONGEST_WRITE else ""
     if stores.dense_attached:
         return "the vector index is attached"
     if read["analyser_version"] < analysis.VERSION:
@@ -91,6 +93,18 @@ def reason(stores: Stores, catalog: Catalog) -> str:
     if dead >= DEAD_LEAST and dead >= DEAD_SHARE * calls.retry(lambda: stores.lexical.count(read["name"])):
         return "dead copies have piled up"
     return ""
+
+
+def _read(
+    stores: Stores, catalog: Catalog, cursor: str | None, generation: int, late: Callable[[], bool]
+) -> tuple[list[Chunk], str | None]:
+    """Several pages, as each BM25 commit is slow."""
+    chunks: list[Chunk] = []
+    while True:
+        page, cursor = calls.retry(partial(stores.dense.page, cursor))
+        chunks += page if stores.dense_attached else _held(catalog, page, generation)
+        if cursor is None or len(chunks) >= 4 * batch_size() or late():
+            return chunks, cursor
 
 
 def _held(catalog: Catalog, chunks: Sequence[Chunk], generation: int) -> list[Chunk]:
@@ -102,17 +116,13 @@ def _held(catalog: Catalog, chunks: Sequence[Chunk], generation: int) -> list[Ch
     return [chunk for chunk in chunks if chunk.revision in wanted]
 
 
-def _advance(
-    job: Json, cursor: str | None, clock: Callable[[], float], rows: Mapping[str, Json]
-) -> tuple[Edits, bool]:
-    layout, current = rows[LAYOUT], rows.get(REINDEX, {})
-    if current != job:
-        # The same state means that an earlier attempt succeeded, or an equal step did.
-        same = current.get("index") == job["index"] and current["cursor"] == cursor
-        return {}, same or layout["read"] == job["index"]
-    if cursor is not None:
-        return {REINDEX: job | {"cursor": cursor, "at": clock()}}, True
-    drop = layout["drop"] | {layout["read"]["name"]: clock()}
+def _advance(job: Json, step: Json, rows: Mapping[str, Json]) -> tuple[Edits, bool]:
+    layout = rows[LAYOUT]
+    if rows.get(REINDEX) != job:  # true if an earlier attempt succeeded, though it seemed to fail
+        return {}, rows.get(REINDEX) == step or layout["read"] == job["index"]
+    if step["cursor"] is not None:
+        return {REINDEX: step}, True
+    drop = layout["drop"] | {layout["read"]["name"]: step["at"]}
     return {LAYOUT: layout | {"read": job["index"], "drop": drop}, REINDEX: None}, True
 
 
