@@ -5,7 +5,8 @@ unpacks a whole block for every hit, which takes longer than the search.
 """
 
 import shutil
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from ipaddress import IPv6Address
 from pathlib import Path
@@ -78,10 +79,11 @@ class TantivyStore:
         hits = _top(reader.searcher, wanted, limit)
         starts = _column(reader.searcher, "offset", hits)
         chunks = reader.chunks
-        return [
-            Candidate(labels.unpack(chunks[start : chunks.find(b"\n", start)]), score)
-            for start, (score, _) in zip(starts, hits, strict=True)
-        ]
+        with _intact(index):
+            return [
+                Candidate(labels.unpack(chunks[start : chunks.find(b"\n", start)]), score)
+                for start, (score, _) in zip(starts, hits, strict=True)
+            ]
 
     def add(self, index: str, chunks: Sequence[Chunk], analysed: Sequence[Analysed]) -> None:
         if not chunks:
@@ -123,7 +125,7 @@ class TantivyStore:
     def _reader(self, index: str) -> _Reader:
         """The latest commit. tantivy would notice it only after half a second, so look each time."""
         path = self._folder / index
-        try:
+        with _intact(index):
             commit = (path / "meta.json").read_bytes()
             reader = self._readers.get(index)
             if reader is None or reader.commit != commit:
@@ -131,9 +133,6 @@ class TantivyStore:
                 # Chunks are written before their commit, so they are mapped after it is opened.
                 reader = _Reader(commit, _open(path).searcher(), disk.mapped(path / "chunks"))
                 self._readers = {index: reader}  # lets go of indexes that `reindex` has replaced
-        except (OSError, ValueError) as error:
-            reason = f"index {index} is missing or damaged; run `twinrank reindex`"
-            raise BackendUnavailable(BACKEND, reason, detail=str(error)) from error
         return reader
 
 
@@ -195,6 +194,15 @@ def _document(chunk: Chunk, terms: Analysed) -> tantivy.Document:
 def _wide(label: Label) -> str:
     """A label as an IPv6 address, the one 128-bit type that tantivy's bindings search by range."""
     return str(IPv6Address(label.name << 64 | label.value))
+
+
+@contextmanager
+def _intact(index: str) -> Iterator[None]:
+    try:
+        yield
+    except (OSError, ValueError) as error:
+        reason = f"index {index} is missing or damaged; run `twinrank reindex`"
+        raise BackendUnavailable(BACKEND, reason, detail=str(error)) from error
 
 
 def _open(path: Path) -> tantivy.Index:

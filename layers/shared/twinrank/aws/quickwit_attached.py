@@ -2,6 +2,7 @@
 
 A hit gives only the key of a vector. Search takes the chunk from the vector index and applies the
 filter to it, so the filter sent here has one duty: never to exclude a chunk that would pass.
+Such chunks have no revisions, and so no pins.
 """
 
 import json
@@ -62,10 +63,7 @@ class AttachedQuickwit:
 
     def search(self, index: str, query: LexicalQuery, scope: Scope, limit: int) -> list[Candidate]:
         should = [{"match": {name: {"query": query.text}}} for name in self._fields.text]
-        parts = [self._passing(index, scope.filter)]
-        if gone := tuple(key for key, revision in scope.pins.items() if revision is None):
-            parts.append(_clause(OneOf("", gone, negated=True), self._fields.key, self._mapping(index)))
-        hits = self._server.search(index, should, _all(parts), limit)
+        hits = self._server.search(index, should, self._passing(index, scope.filter), limit)
         keyed = [(_stored(source, self._fields.key), score) for source, score in hits]
         if any(not isinstance(key, str | int) for key, _ in keyed):
             raise Misconfigured(f"a hit in Quickwit index {index} has no stored {self._fields.key!r}")
@@ -124,15 +122,15 @@ class AttachedQuickwit:
         """A clause that holds every chunk that passes, or None if Quickwit can rule out none."""
         if not isinstance(filter, And | Or):
             name = self._fields.filters.get(filter.key)
-            return _clause(filter, name, self._mapping(index)) if name else None
+            return _clause(filter, name, self._mapping(index)[name]) if name else None
         parts = [self._passing(index, part) for part in filter.parts]
+        known = [part for part in parts if part]
         if isinstance(filter, And):
-            return _all(parts)
-        return any_of([part for part in parts if part]) if all(parts) else None
+            return all_of(known) if known else None
+        return any_of(known) if all(parts) else None
 
 
-def _clause(condition: OneOf | Compare | Exists, name: str, mapping: dict[str, Json]) -> Json | None:
-    field = mapping[name]
+def _clause(condition: OneOf | Compare | Exists, name: str, field: Json) -> Json | None:
     kind = field.get("type", "").removeprefix("array<").removesuffix(">")
     searchable = field.get("indexed", True) and kind in ("text", "json", "bool", "i64", "u64", "f64")
     match condition:
@@ -154,11 +152,6 @@ def _clause(condition: OneOf | Compare | Exists, name: str, mapping: dict[str, J
             limit = {operator[1:]: whole} if whole == bound else {side: whole}
             return None if kind == "u64" and whole < 0 else {"range": {name: limit}}
     return None
-
-
-def _all(parts: Sequence[Json | None]) -> Json | None:
-    kept = [part for part in parts if part]
-    return all_of(kept) if kept else None
 
 
 def _text(value: Scalar) -> str:
