@@ -24,12 +24,18 @@ class Kind(NamedTuple):
     read: Callable[[str], Any]
 
 
+_WHOLE = "-?(0|[1-9][0-9]{0,14})"
+# 1,234 alone could be thousands or decimals, so its column stays text.
 _KINDS = (
-    Kind(r"true|false", lambda cell: cell == "true"),
-    Kind(r"-?(0|[1-9][0-9]{0,14})", int),
-    Kind(r"-?(0|[1-9][0-9]{0,14})(\.[0-9]+)?", float),
-    # Three digits after a comma could be thousands or decimals, so that column stays text.
-    Kind(r"-?(0|[1-9][0-9]{0,14})(,([0-9]{1,2}|[0-9]{4,}))?", lambda cell: float(cell.replace(",", "."))),
+    Kind("true|false", lambda cell: cell == "true"),
+    Kind(_WHOLE, int),
+    Kind(
+        rf"{_WHOLE}((,[0-9]{{3}})*\.[0-9]+(e[-+][0-9]{{1,2}})?)?", lambda cell: float(cell.replace(",", ""))
+    ),
+    Kind(
+        rf"{_WHOLE}(([. \xa0\u202f][0-9]{{3}})*,([0-9]{{1,2}}|[0-9]{{4,}}))?",
+        lambda cell: float(re.sub(r"[.\s]", "", cell).replace(",", ".")),
+    ),
 )
 
 

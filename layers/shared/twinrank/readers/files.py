@@ -17,6 +17,7 @@ from twinrank.readers.text import Page, Unreadable
 
 MAX_FILE_BYTES = 128 * 2**20  # of a format that is read into memory
 MAX_STREAM_BYTES = 2 * 2**30  # of one that is read row by row
+_DAMAGED = (gzip.BadGzipFile, EOFError, zlib.error, UnicodeError, RecursionError)
 
 
 class Format(NamedTuple):
@@ -88,11 +89,28 @@ def read(
                 yield rows.document({**fields, "source": source}, inherited=inherited)
     except InvalidRequest as error:
         yield _problem(source, error)
-    except (gzip.BadGzipFile, EOFError, zlib.error, UnicodeError, RecursionError) as error:
+    except _DAMAGED as error:
         yield Problem(source, f"the file is damaged or cut short: {error}")
 
 
+def estimate(file: IO[bytes], name: str) -> int:
+    """About how many documents a file holds, without parsing it."""
+    try:
+        file, format = _unpacked(file, name)
+    except (InvalidRequest, *_DAMAGED):
+        return 0
+    if format.limit < MAX_STREAM_BYTES:
+        return 1
+    return max(1, sum(block.count(b"\n") for block in iter(lambda: file.read(2**20), b"")))
+
+
 def _items(file: IO[bytes], name: str) -> Iterator[Page | Row | Unreadable]:
+    file, format = _unpacked(file, name)
+    content = getattr(importlib.import_module(f"twinrank.readers.{format.module}"), format.function)(file)
+    yield from [content] if isinstance(content, Page) else content
+
+
+def _unpacked(file: IO[bytes], name: str) -> tuple[IO[bytes], Format]:
     size, format = file.seek(0, os.SEEK_END), _format(name)
     file.seek(0)
     if format and size <= format.limit and name.lower().endswith(".gz"):
@@ -103,8 +121,7 @@ def _items(file: IO[bytes], name: str) -> Iterator[Page | Row | Unreadable]:
     if reason := refusal(name, size):
         raise Unreadable(reason)
     assert format
-    content = getattr(importlib.import_module(f"twinrank.readers.{format.module}"), format.function)(file)
-    yield from [content] if isinstance(content, Page) else content
+    return file, format
 
 
 def _from_row(row: Row, file_id: str, source: str, inherited: Metadata) -> Document | Problem:
@@ -114,7 +131,8 @@ def _from_row(row: Row, file_id: str, source: str, inherited: Metadata) -> Docum
     try:
         return rows.document(fields, source, inherited)
     except InvalidRequest as error:
-        return Problem(source, str(error) if row.line else f"item {row.number}: {error}", row.line)
+        message = str(error) if row.line else f"item {row.number}: {error}"
+        return Problem(source, message, row.line, rows.document_id(fields))
 
 
 def _problem(source: str, error: InvalidRequest, consequence: str = "") -> Problem:

@@ -18,6 +18,39 @@ def document(row: object, source: str = "", inherited: Metadata | None = None) -
 
     Fields other than ours are metadata. They win over `inherited`, and `metadata` wins over both.
     """
+    ours, others = _parts(row)
+    identifier = _identifier(ours)
+    if ours.get("text") is None and not ("text" in ours and ours.get("title")):
+        raise InvalidRequest(f'"text" is missing from document {identifier!r}')
+    return Document(
+        id=identifier,
+        text=_string(ours, "text", MAX_TEXT_BYTES).replace("\r\n", "\n"),
+        title=_string(ours, "title"),
+        source=_string(ours, "source") or source,
+        metadata=clean({**(inherited or {}), **clean(others), **clean(ours.get("metadata"))}),
+    )
+
+
+def document_id(row: object) -> str | None:
+    """The id of a row that may be faulty in other ways, so that its stored version can be kept."""
+    try:
+        return _identifier(_parts(row)[0])
+    except InvalidRequest:
+        return None
+
+
+def row(document: Document) -> Json:
+    """The row that `document` reads back as the same document."""
+    return {name: getattr(document, name) for name in FIELDS if name != "_id"}
+
+
+def field(key: object) -> str | None:
+    """Which of our fields a key names, in any letter case."""
+    name = str(key).strip().lower()
+    return name if name in FIELDS else None
+
+
+def _parts(row: object) -> tuple[Json, Json]:
     if not isinstance(row, Mapping):
         raise InvalidRequest('a row must be an object, like {"id": "a", "text": "..."}')
     ours: Json = {}
@@ -31,28 +64,13 @@ def document(row: object, source: str = "", inherited: Metadata | None = None) -
         ours["id"] = ours.get("_id")
     elif "_id" in ours:
         others["_id"] = ours["_id"]
-    if not (identifier := _string(ours, "id", MAX_ID_BYTES).strip()):
+    return ours, others
+
+
+def _identifier(fields: Json) -> str:
+    if not (identifier := _string(fields, "id", MAX_ID_BYTES).strip()):
         raise InvalidRequest('"id" (or "_id") is missing or blank')
-    if ours.get("text") is None and not ("text" in ours and ours.get("title")):
-        raise InvalidRequest(f'"text" is missing from document {identifier!r}')
-    return Document(
-        id=identifier,
-        text=_string(ours, "text", MAX_TEXT_BYTES).replace("\r\n", "\n"),
-        title=_string(ours, "title"),
-        source=_string(ours, "source") or source,
-        metadata=clean({**(inherited or {}), **clean(others), **clean(ours.get("metadata"))}),
-    )
-
-
-def row(document: Document) -> Json:
-    """The row that `document` reads back as the same document."""
-    return {name: getattr(document, name) for name in FIELDS if name != "_id"}
-
-
-def field(key: object) -> str | None:
-    """Which of our fields a key names, in any letter case."""
-    name = str(key).strip().lower()
-    return name if name in FIELDS else None
+    return identifier
 
 
 def _string(fields: Mapping[str, Any], name: str, *limit: int) -> str:

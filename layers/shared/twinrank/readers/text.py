@@ -48,7 +48,8 @@ def decoded(file: IO[bytes]) -> Iterator[IO[str]]:
 
 def checked(text: str, line: int = 1) -> str:
     if bad := _NOT_TEXT.search(text):
-        raise Unreadable("not UTF-8 text; save it as UTF-8", line + text.count("\n", 0, bad.start()))
+        cause = "holds a NUL byte, as binary files do" if bad[0] == "\0" else "is not UTF-8"
+        raise Unreadable(f"the text {cause}; save it as UTF-8 text", line + text.count("\n", 0, bad.start()))
     return text
 
 
