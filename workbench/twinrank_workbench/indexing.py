@@ -17,7 +17,7 @@ from twinrank_workbench.folders import Walk
 from twinrank_workbench.naming import Names
 from twinrank_workbench.targets import Target
 
-MAX_SHOWN = 50  # problems; --json has them all
+MAX_SHOWN = 50  # problems
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -95,7 +95,9 @@ def show_problems(report: Json) -> None:
             )
             terminal.say(terminal.one_line(": ".join(words), 1000))
         if len(listed) > MAX_SHOWN:
-            terminal.say(f"and {len(listed) - MAX_SHOWN:,} more {kind}s; --json lists them all")
+            terminal.say(f"and {len(listed) - MAX_SHOWN:,} more {kind}s; --json lists them")
+    if report["unlisted"]:
+        terminal.say(f"and {report['unlisted']:,} more problems that the reply had no room for")
 
 
 def counted(number: int, noun: str) -> str:

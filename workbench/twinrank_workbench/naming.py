@@ -99,7 +99,7 @@ class Names:
             self._whole.add(folder)
 
     def _moved_label(self, folder: Path) -> str | None:
-        """A folder of the same name has moved here if it is gone from its place and most of its files are here."""
+        """A folder has moved here if it had this name, is gone, and most of its files are here."""
         for old, label in self._labels.items():
             if old.name == folder.name and not os.path.lexists(old):
                 known = self._sources(label)

@@ -23,9 +23,9 @@ def sync(target: Target, sources: Iterable[Source], options: Json, progress: Cal
         ]
     else:
         replies = _send(target, sources, {"operation": "sync", **options}, progress)
-    total: Json = {**dict.fromkeys(COUNTS, 0), "problems": [], "warnings": []}
+    total: Json = {**dict.fromkeys(COUNTS, 0), "unlisted": 0, "problems": [], "warnings": []}
     for reply in replies:
-        for key in total:
+        for key in total.keys() & reply.keys():
             total[key] += reply[key]
     return total
 

@@ -38,7 +38,7 @@ def examine(stores: Stores, catalog: Catalog, layout: Layout) -> Iterator[Findin
         )
     yield _bm25(stores, layout, chunks, list(found.values()))
     if strays := _strays(stores, catalog, listed):
-        message = f"the catalog knows nothing of {len(strays)} of {len(listed)} vectors checked, such as {strays[0]}"
+        message = f"{len(strays)} of {len(listed)} vectors checked are not in the catalog"
         fix = "They are never served. If the catalog was replaced or restored, index into a new vector index."
         yield Finding("stray vectors", False, message, fix)
 

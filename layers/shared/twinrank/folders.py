@@ -23,14 +23,14 @@ class Folder(Strict):
 
 
 class FoldersRequest(Strict):
-    expected: dict[str, Folder] = {}
+    expected: dict[str, Folder] = Field({})
     folders: dict[str, Folder] | None = None
     ids: list[Id] = Field([], max_length=MAX_IDS)
 
 
 def register(table: Table, payload: Json) -> Json:
-    """Store `folders` if `expected` is what is stored. Returns what is stored, and the files that hold `ids`."""
-    request = parse(FoldersRequest, {key: value for key, value in payload.items() if key != "operation"})
+    """Store `folders` if `expected` is what is stored. Returns what is stored, and who holds `ids`."""
+    request = parse(FoldersRequest, payload)
     wanted, catalog = request.model_dump(), Catalog(table)
 
     def edit(row: Json) -> Json:

@@ -10,7 +10,7 @@ are {"id", "text", "title", "source", "metadata"}. Exits with 1 if a file or row
 import argparse
 from pathlib import Path
 
-from twinrank import analysis
+from twinrank.ingest import language_code
 from twinrank.models import Json
 from twinrank_workbench import indexing, terminal
 from twinrank_workbench.indexing import counted
@@ -28,7 +28,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     # Bad arguments must not leave an empty index behind.
     indexing.resolved(args.paths)
-    analysis.analyser(args.language or "en", analysis.VERSION)
+    language_code(args.language)
     target = open_target(args.target, create=True)
     report = indexing.index_paths(
         target, args.paths, args, prune=args.prune, force=args.force, use_gitignore=not args.no_ignore
@@ -48,7 +48,7 @@ def _summary(report: Json, target: str) -> str:
     counts = [f"{counted(report['indexed'], 'document')} indexed ({counted(report['chunks'], 'chunk')})"]
     counts += [f"{report[key]:,} {key}" for key in ("unchanged", "deleted", "superseded") if report[key]]
     if report["problems"]:
-        counts.append(counted(len(report["problems"]), "error"))
+        counts.append(counted(len(report["problems"]) + report["unlisted"], "error"))
     lines = [f"{counted(report['files'], 'file')} read into {target}: {', '.join(counts)}."]
     if skipped := sorted(report["skipped"].items(), key=lambda item: -item[1]):
         kinds = ", ".join(f"{number:,} {kind}" for kind, number in skipped[:8])
