@@ -32,11 +32,22 @@ def prepare(args: argparse.Namespace) -> tuple[Target, list[JudgedQuery]]:
         raise InvalidRequest(f"{args.qrels or args.dataset}: no query has a relevant document")
     if len(judged) < len(queries):
         say(f"Queries passed over, as they have no relevant document: {len(queries) - len(judged)}")
-    if args.target is None and args.dataset and args.dataset.is_dir():
+    if _indexes_itself(args):
         return _indexed(_first(args.dataset, "corpus.jsonl"), args), judged
     if _index_options(args):
         raise InvalidRequest("options for indexing apply only to a BEIR folder with no --target")
     return open_target(args.target), judged
+
+
+def settings(args: argparse.Namespace, target: Target) -> Json:
+    """What a saved run must record of the index, beside what a search says of itself."""
+    if _indexes_itself(args):
+        return {name: value for name, value in _index_options(args).items() if name != "language"}
+    return {"target": target.name}
+
+
+def _indexes_itself(args: argparse.Namespace) -> bool:
+    return bool(args.target is None and args.dataset and args.dataset.is_dir())
 
 
 def read(dataset: Path | None, queries: Path | None = None, qrels: Path | None = None) -> list[JudgedQuery]:
@@ -70,7 +81,7 @@ def _index_options(args: argparse.Namespace) -> Json:
 def index_folder(corpus: Path, args: argparse.Namespace) -> Path:
     """A folder in the user's cache for this corpus and all that shapes its index."""
     corpus = corpus.resolve()
-    environment = [os.environ.get(f"TWINRANK_{name}", "") for name in ("EMBEDDING_MODEL", "LANGUAGE")]
+    environment = [os.environ.get(f"TWINRANK_{name}", "") for name in ("LOCAL_MODEL", "LANGUAGE")]
     identity = [corpus, _index_options(args), environment, analysis.VERSION, chunking.VERSION]
     digest = hashlib.sha256(json.dumps(identity, default=str).encode()).hexdigest()[:12]
     cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
@@ -89,8 +100,7 @@ def _indexed(corpus: Path, args: argparse.Namespace) -> Target:
     for earlier in folder.glob("indexed-*"):
         earlier.unlink()
     report = indexing.index_paths(target, [corpus], args)
-    if problems := report["problems"]:
-        say(f"warning: {len(problems)} rows were not indexed; the first: {problems[0]}")
-    else:
+    indexing.show_problems(report)
+    if not report["problems"]:
         finished.touch()
     return target

@@ -106,7 +106,8 @@ def _unguarded(cell: str) -> str:
     return cell[1:] if cell.startswith("'") and _FORMULA.match(cell) else cell
 
 
-def _same_query(text: str) -> str:
+def same_query(text: str) -> str:
+    """The form under which a query's rows are gathered."""
     return " ".join(unicodedata.normalize("NFC", text).split())
 
 
@@ -137,7 +138,9 @@ def _rows(path: Path) -> Iterator[tuple[int, dict[str, str]]]:
             except StopIteration:
                 return
             except csv.Error as error:
-                raise ValueError(f'a quote is out of place ({error}); write "a b" c as """a b"" c"') from None
+                raise ValueError(
+                    f"a quote is out of place ({error}); put quotes round a whole cell, and double any inside"
+                ) from None
             if any(cells[len(columns) :]):
                 raise ValueError(
                     f"{len(cells)} cells under {len(columns)} columns; quote a cell that holds {delimiter!r}"
@@ -154,7 +157,7 @@ def read(path: Path) -> list[JudgedQuery]:
     labels: dict[str, str] = {}
     for line, row in _rows(path):
         with at_line(path, line):
-            text = _same_query(query_text(row["query"]))
+            text = same_query(query_text(row["query"]))
             relevance = graded.setdefault(text, {})
             if row["document_id"]:
                 judge(relevance, row["document_id"], row["relevance"])
@@ -176,8 +179,9 @@ def write(path: Path, rows: Iterable[dict[str, str]]) -> None:
     path = path.resolve()
     path.parent.mkdir(parents=True, exist_ok=True)
     draft = path.with_name(f".{path.name}.part")
-    # Excel takes a file for UTF-8 only if it starts with the byte order mark.
-    with draft.open("w", encoding="utf-8-sig", errors="replace", newline="") as file:
+    # Excel needs the byte order mark to read UTF-8. Scripts trip on it, so plain ASCII goes without.
+    encoding = "utf-8" if all(cell.isascii() for cells in table for cell in cells) else "utf-8-sig"
+    with draft.open("w", encoding=encoding, errors="replace", newline="") as file:
         csv.writer(file, quoting=csv.QUOTE_ALL).writerows(
             [f"'{cell}" if _FORMULA.match(cell) else cell for cell in cells] for cells in table
         )
@@ -191,8 +195,8 @@ def _existing(path: Path) -> list[dict[str, str]]:
 def save(path: Path, query: str, document_id: str, relevance: int | None) -> None:
     """Add or change one judgment, or remove it for None. Other rows and columns are kept."""
     with _saving:
-        rows, query = _existing(path), _same_query(query)
-        own = [row for row in rows if _same_query(row["query"]) == query]
+        rows, query = _existing(path), same_query(query)
+        own = [row for row in rows if same_query(row["query"]) == query]
         same = [row for row in own if row["document_id"] == document_id.strip()]
         if relevance is None:
             rows = [row for row in rows if row not in same]
@@ -208,7 +212,7 @@ def add_queries(path: Path, new: Iterable[dict[str, str]]) -> int:
     """Append the rows whose query the file lacks, so that no judgment is lost. Returns how many."""
     with _saving:
         rows = _existing(path)
-        known = {_same_query(row["query"]) for row in rows}
-        added = {text: row for row in new if (text := _same_query(row["query"])) not in known}
+        known = {same_query(row["query"]) for row in rows}
+        added = {text: row for row in new if (text := same_query(row["query"])) not in known}
         write(path, [*rows, *added.values()])
         return len(added)

@@ -77,10 +77,8 @@ def _call(target: Target, payload: Json) -> tuple[Json, float]:
             reply = target.call(payload, log=False)
             ms = (time.perf_counter() - start) * 1000
             for name, step in _steps(reply).items():
-                if step["status"] not in ("ok", "skipped"):
-                    raise BackendUnavailable(name, step.get("reason", step["status"]))
-            if reply.get("degraded"):
-                raise BackendUnavailable("search", "degraded")
+                if "reason" in step:
+                    raise BackendUnavailable(f"degraded {name}", step["reason"])
             break
         except BackendUnavailable:
             if pause is None:
@@ -136,8 +134,13 @@ def retrieve(
     queries: Sequence[JudgedQuery],
     fields: Mapping[str, object] | None = None,
     inventory: Inventory | None = None,
+    *,
+    need_text: bool = True,
 ) -> Batch:
-    """One explained search for each query, with these request fields. Failures are retried, then left out."""
+    """One explained search for each query, with these request fields. Failures are retried, then left out.
+
+    A reply that had to drop its chunks' text to fit is of use only without `need_text`.
+    """
     known = inventory or take_inventory(target, queries)
     seen: dict[str, Chunk] = {}  # one copy of each chunk's text, however many queries find it
     failures_in_a_row = 0
@@ -152,7 +155,7 @@ def retrieve(
             failures_in_a_row += 1
             return str(error)
         failures_in_a_row = 0
-        if reply.get("truncated"):
+        if "explain" not in reply or (need_text and reply.get("truncated")):
             return "the reply was too large to send whole; lower the depth"
         explain = reply["explain"]
         lists = {leg: [_candidate(entry, seen) for entry in explain[leg]] for leg in LEGS}
