@@ -92,7 +92,7 @@ class Inspector:
             grades = {judged.text: judged.relevance for judged in self._judged()}
         except InvalidRequest as error:
             return {"judgments": {}, "problem": str(error)}
-        return {"judgments": grades.get(judgments._same_query(query), {})}
+        return {"judgments": grades.get(judgments.same_query(query), {})}
 
 
 def pieces(text: str, spans: Collection[tuple[int, int, str]]) -> list[str]:
