@@ -4,7 +4,7 @@ import json
 import time
 import traceback
 import uuid
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -36,20 +36,7 @@ class Api:
         """Run the payload's `operation`. Raises only our own errors, which never hold users' text."""
         fields = _object(payload)
         implied = "feedback" if "query_id" in fields and "query" not in fields else "search"
-        return self._run(fields.pop("operation", implied), fields, log)
-
-    def http(self, method: str, path: str, body: bytes) -> tuple[int, Json]:
-        operation = path.strip("/")
-        if operation not in ROUTES:
-            return 404, _error("NotFound", f"the routes are POST /{', /'.join(ROUTES)}")
-        if method != "POST":
-            return 405, _error("MethodNotAllowed", f"use POST /{operation}")
-        try:
-            return 200, replies.fit(self._run(operation, parse_body(body), True), replies.LAMBDA_BYTES)
-        except TwinrankError as error:
-            return failure(error)
-
-    def _run(self, operation: object, fields: Json, log: bool) -> Json:
+        operation = fields.pop("operation", implied)
         try:
             match operation:
                 case "search":
@@ -93,6 +80,22 @@ class Api:
         return {**described, "documents": documents}
 
 
+def http(call: Callable[[Json], Json], method: str, path: str, body: bytes) -> tuple[int, Json]:
+    """Answer an HTTP request through `call`, which is `Api.call` here or somewhere else."""
+    operation = path.strip("/")
+    if operation not in ROUTES:
+        return 404, error_body("NotFound", f"the routes are POST /{', /'.join(ROUTES)}")
+    if method != "POST":
+        return 405, error_body("MethodNotAllowed", f"use POST /{operation}")
+    try:
+        fields = parse_body(body)
+        if "operation" in fields:
+            raise InvalidRequest("operation: unknown field")
+        return 200, replies.fit(call({**fields, "operation": operation}), replies.LAMBDA_BYTES)
+    except TwinrankError as error:
+        return failure(error)
+
+
 def parse_body(body: bytes) -> Json:
     if len(body) > contract.MAX_BODY_BYTES:
         raise InvalidRequest(f"body: is over {contract.MAX_BODY_BYTES} bytes")
@@ -108,10 +111,10 @@ def parse_body(body: bytes) -> Json:
 
 def failure(error: TwinrankError) -> tuple[int, Json]:
     status = {InvalidRequest: 400, BackendUnavailable: 503}.get(type(error), 500)
-    return status, _error(type(error).__name__, str(error))
+    return status, error_body(type(error).__name__, str(error))
 
 
-def _error(code: str, message: str) -> Json:
+def error_body(code: str, message: str) -> Json:
     return {"error": {"code": code, "message": message}}
 
 

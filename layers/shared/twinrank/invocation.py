@@ -7,7 +7,7 @@ from collections.abc import Callable
 from typing import Any
 
 from twinrank import replies
-from twinrank.api import Api, failure
+from twinrank.api import Api, failure, http
 from twinrank.errors import InvalidRequest, TwinrankError
 from twinrank.models import Json
 
@@ -20,7 +20,7 @@ def respond(event: Any, api: Callable[[], Api]) -> Json:
         try:
             # The last segment, as a custom domain puts its base path in front.
             route = (event.get("path") or "").rstrip("/").rpartition("/")[2]
-            status, body = api().http(event["httpMethod"], route, _body(event))
+            status, body = http(api().call, event["httpMethod"], route, _body(event))
         except TwinrankError as error:
             status, body = failure(error)
         headers = {"Content-Type": "application/json", "X-Content-Type-Options": "nosniff"}

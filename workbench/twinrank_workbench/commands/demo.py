@@ -20,7 +20,7 @@ SHOWN = 3
 MODES = {"dense": "dense", "bm25": "BM25", "hybrid": "fused"}
 QUERIES = (
     ("A part number, which means nothing to an embedding", "7741", "rain-gauge"),
-    ("No word in common with the answer", "getting my money reimbursed", "refunds"),
+    ("No word in common with the answer", "cannot remember my login", "password"),
 )
 
 
