@@ -1,13 +1,16 @@
 """Profiles: named ranking settings, stamped with the embedding model that they were tuned on."""
 
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 
 from twinrank.errors import InvalidRequest, Misconfigured
+from twinrank.features import Feature
+from twinrank.kinds import Kind
 
 MAX_DEPTH = 1000
+MAX_RERANK_DEPTH = 100
 
 Depth = Annotated[int, Field(ge=1, le=MAX_DEPTH)]
 RankConstant = Annotated[float, Field(gt=0, le=1e6)]
@@ -39,16 +42,38 @@ class Weights(Strict):
     dense: Weight = 1
     bm25: Weight = 1
 
+    @model_validator(mode="after")
+    def _not_both_zero(self) -> Self:
+        if not (self.dense or self.bm25):
+            raise ValueError("dense and bm25 cannot both be 0")
+        return self
+
 
 class Boost(Strict):
+    """Multiplies the score of each hit that passes the filter."""
+
     filter: dict[str, Any]
     factor: Annotated[float, Field(gt=0, le=1000)]
 
 
 class Recency(Strict):
-    key: str
+    """Multiplies a score by 1 + weight * 0.5 ** (age / half life). The key holds epoch seconds or a date."""
+
+    key: Annotated[str, Field(min_length=1, max_length=200)]
     half_life_days: Annotated[float, Field(gt=0)]
     weight: Weight = 1
+
+
+class Route(Strict):
+    k: RankConstant | None = None
+    weights: Weights | None = None
+
+
+class Linear(Strict):
+    """A learned order for the first `depth` fused hits: by the weighted sum of their features."""
+
+    depth: Annotated[int, Field(ge=1, le=MAX_RERANK_DEPTH)] = 40
+    weights: dict[Feature, Annotated[float, Field(ge=-1e6, le=1e6)]]
 
 
 class Profile(Strict):
@@ -58,6 +83,12 @@ class Profile(Strict):
     k: RankConstant | None = None
     weights: Weights | None = None
     depth: Depth | None = None
+    routes: dict[Kind, Route] = {}
+    linear: Linear | None = None
+    boosts: Annotated[list[Boost], Field(max_length=10)] = []
+    recency: Recency | None = None
+    rerank: bool = False
+    rerank_depth: Annotated[int, Field(ge=1, le=MAX_RERANK_DEPTH)] = 20
 
 
 def load(folder: str, name: str) -> Profile:

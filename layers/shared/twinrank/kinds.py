@@ -1,0 +1,44 @@
+"""Tells the kind of a query from its text, for routing and for reports."""
+
+import re
+from typing import Literal, get_args
+
+Kind = Literal["acronym", "question", "product", "code", "other"]
+KINDS = (*get_args(Kind), "paraphrase")  # only a label can say that the wording differs
+
+_CODE = re.compile(
+    r"[^\W_]_+[^\W_]|::|\w\(\)|->|=>|==|`|(?:^|\s)--?[A-Za-z]|(?:^|\s)[~.]?/\w|\w\\\w|://|\b0x[0-9a-fA-F]"
+    r"|\b[a-z]{2,}(?:[A-Z][a-z]|\.[a-z]{2})|[a-z](?:Error|Exception)\b|\bv?\d+\.\d+\.\d"
+)
+_ACRONYM = re.compile(r"[A-Z][A-Z&/]{1,5}\d?s?|[A-Z]\d")
+_ASKING = frozenset(
+    "what how why when where which who whose can could does do did is are should will would".split()  # noqa: SIM905
+)
+_SENTENCE = 12  # words; a longer query is prose, whatever it mentions
+
+
+def classify(query: str) -> Kind:
+    """The first that fits: code-like, with a model number, a third acronyms, a question."""
+    words = [word.strip("\"'.,;:!?()[]") for word in query.split()]
+    if not words:
+        return "other"
+    short = len(words) <= _SENTENCE
+    if short and _CODE.search(query):
+        return "code"
+    asking = words[0].lower() in _ASKING or query.rstrip().endswith(("?", "？", "؟"))
+    if short and not asking and any(map(_is_model_number, words)):
+        return "product"
+    shouting = query.isupper() and any(len(word) > 6 for word in words)
+    if not shouting and 3 * sum(bool(_ACRONYM.fullmatch(word)) for word in words) >= len(words):
+        return "acronym"
+    return "question" if asking else "other"
+
+
+def _is_model_number(word: str) -> bool:
+    digits = sum(map(str.isdigit, word))
+    return (
+        word.isascii()
+        and len(word) >= 4
+        and digits >= 1
+        and any(map(str.isupper if digits == 1 else str.isalpha, word))
+    )
