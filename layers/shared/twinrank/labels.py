@@ -78,8 +78,9 @@ def pack(chunk: Chunk) -> bytes:
     return to_json(tuple(chunk))
 
 
-def unpack(packed: bytes | str) -> Chunk:
-    return Chunk(*from_json(packed, cache_strings="keys"))
+def unpack(packed: list[bytes]) -> list[Chunk]:
+    """Raises `ValueError` if one is damaged. One parse of them all is quicker than one each."""
+    return list(map(Chunk._make, from_json(b"[%b]" % b",".join(packed), cache_strings="keys")))
 
 
 def digest(text: str) -> int:

@@ -77,13 +77,10 @@ class TantivyStore:
         if (allowed := labels.select(scope, _Queries())) is not None:
             wanted = _Queries().all_of([wanted, Query.const_score_query(allowed, 0)])
         hits = _top(reader.searcher, wanted, limit)
-        starts = _column(reader.searcher, "offset", hits)
-        chunks = reader.chunks
+        starts, lines = _column(reader.searcher, "offset", hits), reader.chunks
         with _intact(index):
-            return [
-                Candidate(labels.unpack(chunks[start : chunks.find(b"\n", start)]), score)
-                for start, (score, _) in zip(starts, hits, strict=True)
-            ]
+            chunks = labels.unpack([lines[start : lines.find(b"\n", start)] for start in starts])
+            return [Candidate(chunk, score) for chunk, (score, _) in zip(chunks, hits, strict=True)]
 
     def add(self, index: str, chunks: Sequence[Chunk], analysed: Sequence[Analysed]) -> None:
         if not chunks:
@@ -124,11 +121,11 @@ class TantivyStore:
 
     def _reader(self, index: str) -> _Reader:
         """The latest commit. tantivy would notice it only after half a second, so look each time."""
-        path = self._folder / index
         with _intact(index):
-            commit = (path / "meta.json").read_bytes()
+            commit = disk.read(f"{self._folder}/{index}/meta.json")
             reader = self._readers.get(index)
             if reader is None or reader.commit != commit:
+                path = self._folder / index
                 disk.versioned(path, (path / "format.json").read_bytes(), VERSION)
                 # Chunks are written before their commit, so they are mapped after it is opened.
                 reader = _Reader(commit, _open(path).searcher(), disk.mapped(path / "chunks"))

@@ -44,6 +44,12 @@ def publish(path: Path, content: Json) -> None:
     draft.replace(path)
 
 
+def read(path: Path | str) -> bytes:
+    """A small file that every search reads, without the cost of pathlib and a buffer."""
+    with open(path, "rb", buffering=0) as file:  # noqa: PTH123
+        return file.readall()
+
+
 def versioned(path: Path, raw: bytes, version: int) -> Json:
     """What `publish` wrote, if this release can read the files that it describes."""
     content: Json = json.loads(raw)

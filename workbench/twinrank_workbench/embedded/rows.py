@@ -66,8 +66,8 @@ class Snapshot:
 
     def chunks(self, positions: NDArray[np.intp]) -> list[Chunk]:
         """Raises `ValueError` if a later commit has erased one."""
-        starts, sizes = self.rows["text"][positions].tolist(), self.rows["text_size"][positions].tolist()
-        return [labels.unpack(self.texts[at : at + size]) for at, size in zip(starts, sizes, strict=True)]
+        rows = self.rows[positions].tolist()
+        return labels.unpack([self.texts[at : at + size] for _, _, at, size, _, _ in rows])
 
     def find(self, keys: Collection[str]) -> NDArray[np.intp]:
         wanted = np.array([labels.digest(key) for key in keys], np.uint64)

@@ -1,11 +1,14 @@
 """The embedded dense index: exact cosine search over memory-mapped vectors. It holds chunk text too."""
 
+import os
 from collections.abc import Callable, Collection, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import asdict, replace
 from functools import reduce
+from itertools import repeat
 from pathlib import Path
-from typing import TypeVar
+from typing import TypeVar, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -22,6 +25,9 @@ T = TypeVar("T")
 BACKEND = "vectors"
 PAGE = 1000
 MASKS = 256
+SHARE = 4_000_000  # numbers that are worth a thread of their own
+
+_threads = ThreadPoolExecutor()
 
 
 class VectorFile:
@@ -47,9 +53,9 @@ class VectorFile:
             allowed = view.living if mask is None else np.flatnonzero(mask & view.alive)
             # Copying a row costs several times as much as scoring it where it lies.
             if len(allowed) < len(view.rows) // 8:
-                scores = view.vectors[allowed] @ query
+                scores = _scores(view.vectors[allowed], query)
             else:
-                scores = (view.vectors @ query)[allowed]
+                scores = _scores(view.vectors, query)[allowed]
             best = _best(scores, limit)
             return list(map(Candidate, view.chunks(allowed[best]), scores[best].tolist()))
 
@@ -100,7 +106,7 @@ class VectorFile:
         failed = None
         while True:
             try:
-                raw = self._manifest.read_bytes()
+                raw = disk.read(self._manifest)
             except OSError as error:
                 raise BackendUnavailable(BACKEND, f"cannot open the index: {error.strerror}") from error
             try:
@@ -193,6 +199,14 @@ def _unit(vectors: Sequence[Vector], dimension: int) -> Floats:
     if not np.isfinite(lengths).all():
         raise InvalidRequest("vector: holds a number that is too large, or not finite")
     return (matrix / np.where(lengths, lengths, 1)).astype(np.float32)
+
+
+def _scores(vectors: Floats, query: Floats) -> Floats:
+    """Row by row: a matrix product rounds equal rows differently, and its threads spin on a busy machine."""
+    shares = min(os.cpu_count() or 1, vectors.size // SHARE)
+    if shares < 2:
+        return cast(Floats, np.vecdot(vectors, query))
+    return np.concatenate(list(_threads.map(np.vecdot, np.array_split(vectors, shares), repeat(query))))
 
 
 def _best(scores: Floats, limit: int) -> NDArray[np.intp]:

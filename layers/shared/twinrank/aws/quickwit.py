@@ -73,7 +73,8 @@ class Quickwit:
         allowed = labels.select(scope, _Clauses())
         hits = self._searcher.search(index, terms, allowed, limit, {"tiebreak": {"order": "asc"}})
         with understood():
-            return [Candidate(labels.unpack(stored[STORED]), score) for stored, score in hits]
+            chunks = labels.unpack([stored[STORED].encode() for stored, _ in hits])
+            return [Candidate(chunk, score) for chunk, (_, score) in zip(chunks, hits, strict=True)]
 
     def add(self, index: str, chunks: Sequence[Chunk], analysed: Sequence[Analysed]) -> None:
         lines = (_line(chunk, terms) for chunk, terms in zip(chunks, analysed, strict=True))
