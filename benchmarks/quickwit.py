@@ -104,12 +104,12 @@ def merging(args: argparse.Namespace) -> None:
                     documents[batch * len(documents) // batches : (batch + 1) * len(documents) // batches]
                 )
             splits = index.settle(1 if name == "twinrank" else 1_000_000)
-            return f"| {name} | {batches} | {splits} | {index.ndcg(queries):.4f} | {time_to_first(index, documents[0])} |"
+            ndcg, wait = index.ndcg(queries), time_to_first(index, documents[0])
+            return f"| {name} | {batches} | {splits} | {ndcg:.4f} | {wait} |"
 
     print(f"{len(documents):,} documents, {len(queries)} queries\n")
-    print(
-        "| Merge policy | Batches | Splits | nDCG@10 | A lone document is first after |\n|---|---:|---:|---:|---|"
-    )
+    print("| Merge policy | Batches | Splits | nDCG@10 | A lone document is first after |")
+    print("|---|---:|---:|---:|---|")
     with ThreadPoolExecutor() as pool:  # each spends most of its time waiting for commits
         print(*pool.map(row, ["twinrank", *POLICIES], [1, *[args.batches] * len(POLICIES)]), sep="\n")
 

@@ -32,8 +32,9 @@ class Fields:
     @classmethod
     def parse(cls, layout: str) -> "Fields":
         try:
-            raw = {"filters": {}, **json.loads(layout)}
-            fields = cls(**raw | {"text": [raw["text"]] if isinstance(raw["text"], str) else raw["text"]})
+            raw: Json = {"filters": {}, **json.loads(layout)}
+            raw["text"] = [raw["text"]] if isinstance(raw["text"], str) else raw["text"]
+            fields = cls(**raw)
             if (
                 isinstance(fields.text, list)
                 and fields.text
