@@ -4,7 +4,7 @@ import json
 from collections.abc import Callable, Mapping
 
 from twinrank.aws.layouts import DOCUMENT, REVISION, Leaf
-from twinrank.filters import EVERYTHING, And, Compare, Exists, Filter, OneOf, Or, Scalar, join, constraints
+from twinrank.filters import EVERYTHING, And, Compare, Exists, Filter, OneOf, Or, Scalar, constraints, join
 from twinrank.models import Json, document_token
 
 MAX_CONSTRAINTS = 100
