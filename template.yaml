@@ -89,6 +89,8 @@ Mappings:
       Burst: 100
     Logs:
       RetentionDays: 30
+    Maintain:
+      Schedule: rate(1 hour)  # with an attached vector index, each run copies all of it to Quickwit
     Rerank:
       Model: none  # or a Bedrock model id, like cohere.rerank-v3-5:0
     Quickwit:
@@ -196,6 +198,7 @@ Resources:
     Type: AWS::Serverless::LayerVersion
     Metadata: {BuildMethod: makefile, BuildArchitecture: x86_64, ContextPath: ., WorkingDirectory: .}
     Properties:
+      LayerName: twinrank
       ContentUri: layers/shared
       CompatibleRuntimes: [python3.13]
       CompatibleArchitectures: [x86_64]
@@ -348,7 +351,8 @@ Resources:
         Maintain:
           Type: ScheduleV2
           Properties:
-            ScheduleExpression: rate(1 hour)
+            Name: !Ref IngestFunction  # the default would be the same in every stack
+            ScheduleExpression: !FindInMap [Options, Maintain, Schedule]
             Input: '{"operation": "maintain"}'
 
   IngestLogs:
@@ -385,11 +389,16 @@ Resources:
                   - dynamodb:DescribeTable
                   - dynamodb:PutItem
                   - dynamodb:Query
-                  - dynamodb:Scan
                 Resource: !GetAtt Catalog.Arn
               - Effect: Allow
                 Action: [s3vectors:GetIndex, s3vectors:GetVectors, s3vectors:ListVectors, s3vectors:QueryVectors]
                 Resource: !If [OwnsVectors, !Ref VectorIndex, !Ref VectorIndexArn]
+              - !If
+                - OwnsVectors
+                - Effect: Allow
+                  Action: [dynamodb:Scan]  # for doctor's comparison of the stores
+                  Resource: !GetAtt Catalog.Arn
+                - !Ref AWS::NoValue
               - !If
                 - OwnsVectors
                 - Effect: Allow
