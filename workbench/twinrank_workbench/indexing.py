@@ -69,7 +69,7 @@ def index_paths(
         {
             name
             for folder in folders
-            for name, path in names.indexed(folder).items()
+            for name, path in names.prunable(folder).items()
             if name not in current and not any(map(path.is_relative_to, walk.unreadable))
         }
     )

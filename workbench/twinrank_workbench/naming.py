@@ -44,12 +44,15 @@ class Names:
         assert root
         return f"{self._labels[root]}/{path.relative_to(root).as_posix()}"
 
-    def indexed(self, folder: Path) -> dict[str, Path]:
-        """The files below a folder that hold documents, by source name."""
+    def prunable(self, folder: Path) -> dict[str, Path]:
+        """The indexed files below a folder, by source name, that a walk of it must find or lose."""
         paths = {}
         for root, label in self._labels.items():
             if root.is_relative_to(folder) or folder.is_relative_to(root):
-                paths |= {f"{label}/{below}": root / below for below in self._sources(label)}
+                # A hidden or ignored folder that was indexed by name keeps the files that it still has.
+                kept = os.path.lexists if folder in root.parents else lambda _: False
+                below = (below for below in self._sources(label) if not kept(root / below))
+                paths |= {f"{label}/{name}": root / name for name in below}
         return {name: path for name, path in paths.items() if path.is_relative_to(folder)}
 
     def files(self, paths: Iterable[Path]) -> list[LocalFile]:
@@ -69,7 +72,7 @@ class Names:
             files.append(LocalFile(path, name, chosen))
         if renamed:
             self.notes.append(
-                f"{len(renamed)} file(s) share a name with another, and have ids like {renamed[0]}"
+                f"other files hold the plain ids of {len(renamed)} here, so they get ids like {renamed[0]}"
             )
         return files
 
@@ -95,7 +98,7 @@ class Names:
     def _add(self, folder: Path, *, whole: bool) -> None:
         if not self._root(folder):
             self._labels[folder] = self._moved_label(folder) or self._new_label(folder)
-        if whole and folder in self._labels:
+        if whole and self._whole.isdisjoint(folder.parents):
             self._whole.add(folder)
 
     def _moved_label(self, folder: Path) -> str | None:

@@ -136,11 +136,13 @@ class Worker:
         """A bad file is not retried, as that cannot help. This log and the metric are how it is noticed."""
         for problem in report["problems"][:MAX_LOGGED]:
             self._logger.error("problem", extra={"problem": problem})
+        lasting = sum(problem["source"] not in report["failed"] for problem in report["problems"])
+        lasting += report.get("unlisted", 0)
         for warning in report["warnings"][:MAX_LOGGED]:
             self._logger.warning("warning", extra={"problem": warning})
         counts = {name: report[name] for name in ("indexed", "unchanged", "deleted", "chunks")}
-        self._logger.info("ingest", extra={**counts, "problems": len(report["problems"])})
-        self._count(IngestDocuments=report["indexed"], IngestProblems=len(report["problems"]))
+        self._logger.info("ingest", extra={**counts, "problems": lasting})
+        self._count(IngestDocuments=report["indexed"], IngestProblems=lasting)
 
     def _count(self, **counts: int) -> None:
         metrics = EphemeralMetrics(namespace="twinrank", service=self._logger.service)

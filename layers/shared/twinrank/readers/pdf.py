@@ -1,5 +1,6 @@
 """PDF: its text layer, with headings from its bookmarks."""
 
+import re
 import threading
 from collections.abc import Iterator
 from contextlib import closing
@@ -11,7 +12,7 @@ from twinrank.readers.rows import MAX_TEXT_BYTES
 from twinrank.readers.text import Page, Unreadable
 
 _PDFIUM = threading.Lock()  # it crashes when two threads call it, even on different documents
-_HYPHENS = str.maketrans("", "", "\x00\x02\ufffe")  # its marks for a word broken at a line's end
+_HYPHEN = re.compile("[\x02\ufffe]")  # its marks for where it joined a word broken over two lines
 
 
 def read(file: IO[bytes]) -> Page:
@@ -31,7 +32,7 @@ def _pages(pdf: pypdfium2.PdfDocument) -> Iterator[str]:
     size = 0
     for page in pdf:
         with closing(page):
-            text = page.get_textpage().get_text_range().translate(_HYPHENS)
+            text = page.get_textpage().get_text_range().replace("\0", "")
         if (size := size + len(text)) > MAX_TEXT_BYTES:
             raise Unreadable(f"its text is over {MAX_TEXT_BYTES} bytes; split it")
         if text.strip():
@@ -40,14 +41,14 @@ def _pages(pdf: pypdfium2.PdfDocument) -> Iterator[str]:
 
 def _paragraphs(page: str, levels: dict[str, int]) -> str:
     """PDF has only lines. A sentence that ends well short of the margin ends its paragraph."""
-    lines = [line.strip() for line in page.splitlines() if line.strip()]
-    short = 0.8 * max(map(len, lines))
+    lines = [_HYPHEN.split(line.strip()) for line in page.splitlines() if line.strip()]
+    short = 0.8 * max(len(printed) for joined in lines for printed in joined)
     blocks: list[list[str]] = [[]]
-    for line in lines:
-        if line in levels:
+    for joined in lines:
+        if (line := "".join(joined)) in levels:
             blocks += [[f"{'#' * levels[line]} {line}"], []]
             continue
         blocks[-1].append(line)
-        if len(line) < short and line[-1] in ".!?:。！？":
+        if len(joined[-1]) < short and line.endswith(tuple(".!?:。！？")):
             blocks.append([])
     return "\n\n".join("\n".join(block) for block in blocks if block)
