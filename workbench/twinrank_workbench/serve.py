@@ -13,12 +13,12 @@ from importlib import resources
 from pathlib import Path
 from typing import Any
 
-from twinrank import api, contract, openapi
+from twinrank import api, openapi
 from twinrank.contract import MAX_BODY_BYTES
 from twinrank.errors import InternalError, InvalidRequest, TwinrankError
 from twinrank.models import Json
 from twinrank_workbench.inspector.backend import Inspector
-from twinrank_workbench.targets import LocalTarget, Target
+from twinrank_workbench.targets import Target
 
 JSON = "application/json"
 LINGER = 1.0  # seconds
@@ -99,23 +99,21 @@ class _Handler(BaseHTTPRequestHandler):
         folder, _, name = path.rpartition("/")
         if self.command == "POST" and folder == "/inspector" and name in self.server.inspector.routes:
             return 200, self.server.inspector.routes[name](api.parse_body(body))
-        if isinstance(self.server.target, LocalTarget):
-            return self.server.target.api.http(self.command, path, body)
-        return _forward(self.server.target, self.command, path.strip("/"), body)
+        return api.http(self.server.target.call, self.command, path, body)
 
     def _refusal(self, path: str) -> tuple[int, Json] | None:
         host, origin = self.headers.get("Host", ""), self.headers.get("Origin")
         if not _OWN_HOST.fullmatch(host):
-            return 403, _error("Forbidden", "address this server as 127.0.0.1 or localhost")
+            return 403, api.error_body("Forbidden", "address this server as 127.0.0.1 or localhost")
         # Browsers send Origin with every POST, and curl sends none. GET serves only our static files.
         if origin not in (None, f"http://{host}"):
-            return 403, _error("Forbidden", "other web pages may not call this server")
+            return 403, api.error_body("Forbidden", "other web pages may not call this server")
         from_page = self.command == "POST" and (origin or path.startswith("/inspector/"))
         if from_page and self.headers.get_content_type() != JSON:
-            return 415, _error("UnsupportedMediaType", f"send Content-Type: {JSON}")
+            return 415, api.error_body("UnsupportedMediaType", f"send Content-Type: {JSON}")
         length = self.headers.get("Content-Length", "0")
         if "Transfer-Encoding" in self.headers or not re.fullmatch(r"[0-9]{1,18}", length):
-            return 411, _error("LengthRequired", "send the body with a Content-Length")
+            return 411, api.error_body("LengthRequired", "send the body with a Content-Length")
         if int(length) > MAX_BODY_BYTES:
             return api.failure(InvalidRequest(f"body: is over {MAX_BODY_BYTES} bytes"))
         return None
@@ -144,18 +142,3 @@ class _Handler(BaseHTTPRequestHandler):
         self.end_headers()
         if self.command != "HEAD":
             self.wfile.write(body)
-
-
-def _forward(target: Target, method: str, operation: str, body: bytes) -> tuple[int, Json]:
-    """Only the reading routes, although a stack could do more."""
-    if operation not in api.ROUTES:
-        return 404, _error("NotFound", f"the routes are POST /{', /'.join(api.ROUTES)}")
-    if method != "POST":
-        return 405, _error("MethodNotAllowed", f"use POST /{operation}")
-    fields = api.parse_body(body)
-    contract.parse(api.ROUTES[operation][0], fields)
-    return 200, target.call({**fields, "operation": operation})
-
-
-def _error(code: str, message: str) -> Json:
-    return {"error": {"code": code, "message": message}}

@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any, Literal, TypedDict, Unpack, cast
 from urllib.parse import urlsplit
 
-from twinrank import calls
+from twinrank import calls, errors
 from twinrank.aws import clients, transport
 from twinrank.contract import DocumentsReply, FeedbackReply, SearchReply
 from twinrank.errors import BackendUnavailable, InvalidRequest, Misconfigured, TwinrankError
@@ -120,12 +120,8 @@ def _is_loopback(host: str) -> bool:
 def _failure(url: str, status: int, reply: Json) -> TwinrankError:
     """The function's own error if it sent one, or else what the gateway in front of it meant."""
     match reply:
-        case {"error": {"code": "InvalidRequest", "message": str(message)}}:
-            return InvalidRequest(message)
-        case {"error": {"code": "Misconfigured", "message": str(message)}}:
-            return Misconfigured(message)
-        case {"error": {"code": "BackendUnavailable", "message": str(message)}}:
-            return BackendUnavailable(_BACKEND, message, retryable=True)
+        case {"error": {"code": str(code), "message": str(message)}} if status in (400, 500, 503):
+            return errors.named(code, message, _BACKEND)
     said = str(reply.get("message") or reply.get("Message") or "")
     if status in (401, 403):
         return Misconfigured(f"{url} refused the request (HTTP {status}): {_refusal(said)}")

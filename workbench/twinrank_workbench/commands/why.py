@@ -7,10 +7,12 @@ twinrank why --query-id QUERY_ID keys.md --log-group /aws/lambda/SEARCH_FUNCTION
 
 import argparse
 import re
+import textwrap
 from contextlib import suppress
 from itertools import zip_longest
 
 from rich import box
+from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
@@ -97,27 +99,23 @@ def _show(result: Json) -> None:
     if any(result[leg] for leg in LEGS):
         out.print(_lists(result), "")
     out.print(one_line(result["summary"], 1200), style="bold")
-    out.print(_bullets([("-", Text(one_line(finding["text"], 2000))) for finding in result["findings"]]))
+    for finding in result["findings"]:
+        _bullet(out, "- ", finding["text"])
     if result["advice"]:
         out.print("\nWhat to try, in this order", style="bold")
-        out.print(_bullets([(f"{n}.", _advice(item)) for n, item in enumerate(result["advice"], start=1)]))
+    for number, item in enumerate(result["advice"], start=1):
+        aside, style = ("ruled out. ", "dim") if item["ruled_out"] else ("", "")
+        _bullet(out, f"{number}. ", f"{item['topic']}: {aside}{item['text']}", style)
     if result.get("replay"):
         out.print("\nThe same search, run now:\n", style="dim")
         _show(result["replay"])
 
 
-def _advice(item: Json) -> Text:
-    lead = f"{item['topic']}: ruled out. " if item["ruled_out"] else f"{item['topic']}: "
-    return Text(lead + one_line(item["text"], 2000), style="dim" if item["ruled_out"] else "")
-
-
-def _bullets(rows: list[tuple[str, Text]]) -> Table:
-    grid = Table.grid(padding=(0, 1))
-    grid.add_column(no_wrap=True)
-    grid.add_column(overflow="fold")
-    for row in rows:
-        grid.add_row(*row)
-    return grid
+def _bullet(out: Console, lead: str, text: str, style: str = "") -> None:
+    lines = textwrap.wrap(
+        lead + one_line(text, 2000), out.width, subsequent_indent=" " * len(lead), break_on_hyphens=False
+    )
+    out.print("\n".join(lines), style=style, soft_wrap=True)
 
 
 def _lists(result: Json) -> Table:

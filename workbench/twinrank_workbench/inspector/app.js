@@ -147,11 +147,14 @@ async function diagnose(event) {
   try {
     const { summary, findings, advice } = await call("why", { search, document_id: byId("missing").value.trim() });
     if (shown !== result) return;
-    const item = ({ topic, text }) => element("li", {}, element("strong", {}, `${topic}: `), text);
+    const item = ({ topic, text, ruled_out }) =>
+      element("li", {}, ruled_out ? `${topic}: ruled out. ` : element("strong", {}, `${topic}: `), text);
+    const close = () => (byId("diagnosis").hidden = true);
     byId("diagnosis").replaceChildren(
-      element("h3", {}, summary),
-      ...findings.map(({ text }) => element("p", {}, text)),
-      element("ol", {}, ...advice.map(item)),
+      element("div", {}, element("h3", {}, summary), ...findings.map(({ text }) => element("p", {}, text))),
+      element("div", { hidden: !advice.length },
+        element("h4", {}, "What to try, in this order"), element("ol", {}, ...advice.map(item))),
+      element("button", { ariaLabel: "Close", onclick: close }, "✕"),
     );
     byId("diagnosis").hidden = false;
   } catch (error) {

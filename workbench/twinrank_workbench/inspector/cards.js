@@ -28,7 +28,7 @@ function arithmetic(hit, settings) {
 
 function standing(list, entry, hit) {
   const score = list === "dense" ? `cos ${entry.score.toFixed(3)}` : `score ${entry.score.toFixed(2)}`;
-  return element("span", {}, `${score} → `, element("b", {}, hit?.rank ? `#${hit.rank}` : "cut"));
+  return element("span", {}, `${score} → `, element("b", {}, hit.rank ? `fused ${hit.rank}` : "cut"));
 }
 
 function moves(hit) {

@@ -6,7 +6,6 @@ from typing import Any, NamedTuple
 from twinrank.chunking import MAX_CHARACTERS
 from twinrank.filters import EVERYTHING
 from twinrank.models import LEGS
-from twinrank_workbench.render import LEG_NAMES
 from twinrank_workbench.why.evidence import Evidence, Prober
 from twinrank_workbench.why.findings import listing
 
@@ -70,7 +69,7 @@ def _chunking(evidence: Evidence, prober: Prober) -> Advice:
     above = [entry["document_id"] for entry in evidence.fused if entry["rank"] in evidence.page]
     if repeats := len(above) - len(set(above)):
         notes.append(
-            f"{repeats} of the results repeat a document. With --per-document 1,"
+            f"Results that repeat a document: {repeats}. With --per-document 1,"
             f" {_outcome(prober, per_document=1)}."
         )
     if notes:
@@ -153,4 +152,4 @@ def _variations(evidence: Evidence) -> Iterator[tuple[str, dict[str, Any]]]:
         yield f"--k {k}", {"k": k}
     better = min(LEGS, key=lambda leg: entry[f"{leg}_rank"] or float("inf"))
     weights = {leg: 4 if leg == better else 1 for leg in LEGS}
-    yield f"--weights {better}=4 ({LEG_NAMES[better]} ranks it higher)", {"weights": weights}
+    yield f"--weights {better}=4", {"weights": weights}

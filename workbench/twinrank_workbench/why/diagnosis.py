@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence
 from pydantic import TypeAdapter
 
 from twinrank import contract, ranking, ranklog
+from twinrank.catalog import Catalog
 from twinrank.errors import BackendUnavailable, InvalidRequest, Misconfigured
 from twinrank.models import LEGS, Json
 from twinrank_workbench.targets import Target
@@ -31,6 +32,7 @@ def diagnose(target: Target, request: Json, name: str) -> Json:
 def diagnose_logged(target: Target | None, event: Json, name: str, given: Json) -> Json:
     """Say what became of it then. If the text is logged or `given`, `replay` says what becomes of it now."""
     evidence = _logged(event, name)
+    contract.parse(contract.SearchRequest, {"query": "?", **given})  # or a wrong option would be a mere note
     query, notes = given.get("query") or event.get("query"), []
     keys = event.get("filter_keys", [])
     replay = None
@@ -40,9 +42,9 @@ def diagnose_logged(target: Target | None, event: Json, name: str, given: Json) 
         look_up(target, evidence)
         if query:
             replay = diagnose(target, {**_request(evidence, query), **given}, name)
-            notes += _differences(event, replay, given)
-    except (BackendUnavailable, Misconfigured) as error:
-        notes.append(f"Only the log was read, as the target did not answer: {error}.")
+            notes += _differences(target, event, replay, given)
+    except (BackendUnavailable, InvalidRequest, Misconfigured) as error:
+        notes.append(f"Only the log was used, as asking the target failed: {error}.")
     if keys and not evidence.own(evidence.fused):
         values = "".join(f" Now, {held(chunk, key)}." for chunk in evidence.chunks[:1] for key in keys)
         notes.insert(0, f"The search had a filter on {listing(keys)}, whose values are not logged.{values}")
@@ -72,11 +74,14 @@ def _verdict(findings: Sequence[Finding]) -> str:
 def _report(query: str | None, evidence: Evidence, findings: list[Finding], advice: list[Advice]) -> Json:
     verdict, own = _verdict(findings), evidence.own(evidence.fused)
     rank = next((e["rank"] for e in own if e["rank"] in evidence.page), own[0]["rank"] if own else None)
+    lost = VERDICTS[verdict]
+    if verdict == "no_shared_terms" and any(finding.code == "below_depth" for finding in findings):
+        lost += ", and is below the depth in the dense leg"
     return {
         "query": query,
         "document_id": evidence.name,
         "verdict": verdict,
-        "summary": f"{evidence.name} {VERDICTS[verdict]}" + (f", at rank {rank}." if rank else "."),
+        "summary": f"{evidence.name} {lost}" + (f", at rank {rank}." if rank else "."),
         "rank": rank,
         "fused_rank": plain_rank(evidence),
         **{f"{leg}_rank": evidence.rank(leg) for leg in LEGS},
@@ -132,13 +137,19 @@ def _request(evidence: Evidence, query: str) -> Json:
     return {"query": query, "offset": page.start - 1, "limit": len(page), **fields}
 
 
-def _differences(event: Json, replay: Json, given: Json) -> list[str]:
+def _differences(target: Target, event: Json, replay: Json, given: Json) -> list[str]:
     notes = []
     if event.get("filter_keys") and "filter" not in given:
         notes.append("The replay has no filter; give the one that was used with --filter.")
-    words = event.get("query_shape", {}).get("words")
-    if words and words != len(replay["query"].split()):
-        notes.append(f"The logged query had {words} words, so the text given is not the same.")
+    if "query" in given and not _may_be_logged(target, event, given["query"]):
+        notes.append("The text given is not the logged query.")
     if changed := [name for name, then in event["settings"].items() if replay["settings"].get(name) != then]:
         notes.append(f"The replay differs in these settings: {listing(changed)}.")
     return notes
+
+
+def _may_be_logged(target: Target, event: Json, query: str) -> bool:
+    """The hash's key never leaves the catalog, so on a remote target only the words can be counted."""
+    if target.stores and event.get("query_hash") and (layout := Catalog(target.stores.table).layout()):
+        return bool(ranklog.query_hash(layout.log_key, query) == event["query_hash"])
+    return event.get("query_shape", {}).get("words") in (None, len(query.split()))

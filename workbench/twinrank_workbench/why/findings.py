@@ -176,7 +176,7 @@ def _in_fusion(evidence: Evidence) -> Iterator[Finding]:
     if entry.get("fused_rank", rank) != rank or entry.get("moves"):
         yield Finding("moved" if plain < page.stop <= rank else "adjusted", _moves(evidence, entry))
     if rank in page:
-        yield Finding("found", f"It is result {rank}.")
+        yield Finding("found", f"The results are ranks {page.start} to {page.stop - 1}.")
     elif rank < page.start:
         yield Finding("earlier_page", f"It is result {rank}, and this page starts at {page.start}.")
     elif plain >= page.stop:
