@@ -29,7 +29,11 @@ def dense(query):
 
 
 def bm25(query):
-    body = {"query": {"match": {"text": query}}, "size": DEPTH, "sort": [{"_score": {"order": "desc"}}]}
+    body = {
+        "query": {"match": {"text": {"query": query}}},
+        "size": DEPTH,
+        "sort": [{"_score": {"order": "desc"}}],
+    }
     return [hit["_source"] for hit in urllib3.request("POST", SEARCH_URL, json=body).json()["hits"]["hits"]]
 
 

@@ -17,7 +17,11 @@ session = requests.Session()
 
 class QuickwitRetriever(BaseRetriever):
     def _get_relevant_documents(self, query, *, run_manager):
-        body = {"query": {"match": {"text": query}}, "size": DEPTH, "sort": [{"_score": {"order": "desc"}}]}
+        body = {
+            "query": {"match": {"text": {"query": query}}},
+            "size": DEPTH,
+            "sort": [{"_score": {"order": "desc"}}],
+        }
         reply = session.post(SEARCH_URL, json=body, timeout=30)
         reply.raise_for_status()
         hits = [hit["_source"] for hit in reply.json()["hits"]["hits"]]

@@ -75,7 +75,7 @@ def test_large_amounts_are_batched_and_paged(index, server):
 
 
 def test_batches_stay_under_the_request_size(index, server):
-    fill(index, [chunk(n, "語" * 30_000) for n in range(120)])  # 21.6 MB as the SDK escapes it
+    fill(index, [chunk(n, "語" * 30_000) for n in range(240)])  # 21.6 MB
     assert server.operations["PutVectors"] == 2
 
 

@@ -174,6 +174,35 @@ def test_a_success_without_its_content_is_a_failure(server, body):
     assert failure(read_rows).reason == "malformed reply"
 
 
+@pytest.mark.parametrize(
+    ("service", "operation", "params"),
+    [
+        ("dynamodb", "batch_get_item", {"RequestItems": {"t": {"Keys": [{"pk": {"S": "語"}}]}}}),
+        (
+            "s3vectors",
+            "query_vectors",
+            {"topK": 1, "queryVector": {"float32": [0.1, 1e-9]}, "filter": {"a": 1}},
+        ),
+        ("s3vectors", "put_vectors", {"vectors": [{"key": "k", "data": {"float32": [1.0]}, "metadata": {}}]}),
+    ],
+)
+def test_the_short_cut_sends_and_reads_what_botocore_would(server, monkeypatch, service, operation, params):
+    content = {
+        "batch_get_item": {"Responses": {"t": [{"pk": {"S": "語"}}]}, "UnprocessedKeys": {}},
+        "query_vectors": {"vectors": [{"key": "k", "distance": 0.5}], "distanceMetric": "cosine"},
+    }.get(operation, {})
+    server.service.reply = 200, {}, json.dumps(content).encode()
+    client = clients.Client(service)
+    ours = client.call(operation, **params)
+    monkeypatch.setattr(clients, "_PLAIN", set())
+    assert ours == client.call(operation, **params)
+    short, long = (
+        (path, json.loads(body), headers["content-type"], headers.get("x-amz-target"), set(headers))
+        for _, path, headers, body in server.service.requests
+    )
+    assert short == long
+
+
 def test_a_write_is_not_confirmed_by_a_proxy_page(server):
     server.fail("html")
     assert failure(clients.Client("s3vectors").call, "delete_vectors", keys=["a"]).retryable

@@ -8,6 +8,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from pydantic_core import from_json
+
 from twinrank.aws.clients import Client, default_region, malformed
 from twinrank.errors import Misconfigured
 from twinrank.models import Json, Vector
@@ -130,7 +132,7 @@ class BedrockEmbedder:
             body=json.dumps(request, ensure_ascii=False).encode(errors="replace"),
         )
         try:
-            vectors: list[Vector] = self._family.vectors(json.loads(reply["body"].read()))
+            vectors: list[Vector] = self._family.vectors(from_json(reply["body"].read()))
             whole = all(len(vector) == self.dimension and math.isfinite(sum(vector)) for vector in vectors)
         except (ValueError, LookupError, TypeError):
             whole = False

@@ -1,7 +1,6 @@
 """botocore clients that make one attempt, over our transport, and fail with our errors."""
 
 import io
-import json
 import os
 import re
 import threading
@@ -14,6 +13,7 @@ from botocore import exceptions
 from botocore.awsrequest import AWSResponse
 from botocore.config import Config
 from botocore.parsers import ResponseParserError
+from pydantic_core import from_json, to_json
 
 from twinrank.aws import transport
 from twinrank.errors import BackendUnavailable, Misconfigured, TwinrankError
@@ -26,6 +26,9 @@ _PASSING = re.compile(
 )
 # DynamoDB's model marks no member as required, but a reply without these is not "nothing found".
 _EXPECTED = {"BatchGetItem": ["Responses"], "Query": ["Items"], "Scan": ["Items"]}
+# botocore visits every float and attribute in Python, which costs a search more than all our own work.
+# As we use them, these operations hold no blobs or dates, so their JSON goes in and out as it is.
+_PLAIN = {"BatchGetItem", "GetVectors", "ListVectors", "PutVectors", "QueryVectors"}
 _SETUP_ERRORS = (
     exceptions.NoCredentialsError,
     exceptions.PartialCredentialsError,
@@ -67,6 +70,8 @@ class Client:
         self._ca_bundle = _session().get_config_variable("ca_bundle") or ""
         client.meta.events.register("before-send", self._send)
         if "json" in client.meta.service_model.resolved_protocol:
+            client.meta.events.register("before-parameter-build", _set_plain_aside)
+            client.meta.events.register("before-call", _put_plain_back)
             client.meta.events.register("before-parse", self._check)
         return client
 
@@ -82,13 +87,15 @@ class Client:
         )
         return AWSResponse(request.url, reply.status, reply.headers, _Body(reply.body))
 
-    def _check(self, operation_model: Any, response_dict: Json, **_: Any) -> None:
+    def _check(
+        self, operation_model: Any, response_dict: Json, customized_response_dict: Json, **_: Any
+    ) -> None:
         """botocore reads a proxy's page or half a reply as a success with nothing in it."""
         status = response_dict["status_code"]
         if status < 300 and operation_model.has_streaming_output:
             return
         try:
-            body = json.loads(response_dict["body"] or b"{}")
+            body = from_json(response_dict["body"] or b"{}", cache_strings="keys")
         except ValueError:
             body = None
         if status >= 300:
@@ -99,6 +106,9 @@ class Client:
         expected = _EXPECTED.get(operation_model.name) or (shape.required_members if shape else [])
         if not isinstance(body, dict) or any(body.get(member) is None for member in expected):
             raise malformed(self.service)
+        if operation_model.name in _PLAIN:
+            response_dict["body"] = b"{}"
+            customized_response_dict.update(body)
 
 
 def malformed(backend: str) -> BackendUnavailable:
@@ -136,6 +146,21 @@ def sign(
 @cache
 def _session() -> Any:
     return botocore.session.get_session()
+
+
+def _set_plain_aside(params: Json, model: Any, context: Json, **_: Any) -> None:
+    if model.name in _PLAIN:
+        context["plain_body"] = to_json(params)
+        tables = params.get("RequestItems")  # their names choose DynamoDB's endpoint
+        params.clear()
+        if tables is not None:
+            params["RequestItems"] = {name: {} for name in tables}
+
+
+def _put_plain_back(params: Json, context: Json, **_: Any) -> None:
+    if "plain_body" in context:
+        params["body"] = context["plain_body"]
+        params["headers"].setdefault("Content-Type", "application/json")
 
 
 class _Body(io.BytesIO):

@@ -1,11 +1,12 @@
 """The dense index on Amazon S3 Vectors: one of ours, or one that is attached and only read."""
 
-import json
 import threading
 import time
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from functools import cached_property, partial
 from typing import Any
+
+from pydantic_core import to_json
 
 from twinrank.aws import s3vectors_filter as grammar
 from twinrank.aws.clients import Client, malformed
@@ -240,7 +241,7 @@ def _batches(items: Iterable[Json]) -> Iterator[list[Json]]:
     batch: list[Json] = []
     total = 0
     for item in items:
-        size = 26 * len(item["data"]["float32"]) + len(json.dumps([item["key"], item["metadata"]])) + 64
+        size = len(to_json(item))
         if len(batch) == WRITE_BATCH or (batch and total + size > BATCH_BYTES):
             yield batch
             batch, total = [], 0
