@@ -16,7 +16,7 @@ from twinrank.wiring import aws_stores
 MARGIN_MS = 250  # to rank, log and reply once the legs have had their time
 
 logger = Logger(
-    service=os.environ.get("POWERTOOLS_SERVICE_NAME") or ranklog.SERVICE, use_rfc3339=True, utc=True
+    service=os.environ.get("POWERTOOLS_SERVICE_NAME") or ranklog.SERVICE, logger_formatter=ranklog.formatter()
 )
 
 

@@ -15,6 +15,7 @@ from typing import Any
 from aws_lambda_powertools import Logger
 from aws_lambda_powertools.logging.formatter import LambdaPowertoolsFormatter
 from aws_lambda_powertools.metrics import EphemeralMetrics, MetricUnit
+from pydantic_core import to_json
 
 from twinrank import filters, kinds
 from twinrank.contract import FeedbackRequest, Fused
@@ -41,7 +42,7 @@ class RankLog:
     @classmethod
     def to_file(cls, path: Path, *, query_text: bool = False) -> "RankLog":
         handler = logging.FileHandler(path, encoding="utf-8", delay=True)
-        handler.setFormatter(LambdaPowertoolsFormatter(use_rfc3339=True, utc=True, service=SERVICE))
+        handler.setFormatter(formatter(service=SERVICE))
         logger = logging.Logger(SERVICE)  # unregistered, as each folder has its own
         logger.addHandler(handler)
         return cls(logger, query_text=query_text)
@@ -98,6 +99,14 @@ class RankLog:
         metrics.flush_metrics()
 
 
+def formatter(**keys: Any) -> LambdaPowertoolsFormatter:
+    return LambdaPowertoolsFormatter(json_serializer=_serialise, use_rfc3339=True, utc=True, **keys)
+
+
+def _serialise(event: object) -> str:
+    return to_json(event, fallback=str).decode()  # several times faster than `json` on a hundred scores
+
+
 def query_hash(key: str, query: str) -> str:
     """Equal for queries that differ only in case and spacing. Without the key, it cannot be guessed at."""
     normal = " ".join(unicodedata.normalize("NFKC", query).casefold().split())
@@ -117,5 +126,5 @@ def _packed(fused: list[Fused]) -> dict[str, Any]:
     names = "".join([entry["id"] + entry["document_id"] + entry["source"] for entry in fused])
     if len(names.encode()) + 250 * len(fused) <= PLAIN_BYTES:
         return {"candidates": fused}
-    packed = base64.b64encode(zlib.compress(json.dumps(fused).encode())).decode()
+    packed = base64.b64encode(zlib.compress(to_json(fused))).decode()
     return {"candidates_packed": packed, "candidates": fused[:PLAIN_WHEN_PACKED]}
