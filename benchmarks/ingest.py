@@ -74,6 +74,7 @@ def peer(environment: dict[str, str], path: Path) -> float:
     first, *documents = [Document(row["text"], id=row["id"], metadata=row["metadata"]) for row in rows]
     embeddings = BedrockEmbeddings(model_id="amazon.titan-embed-text-v2:0")
     store = AmazonS3Vectors(vector_bucket_name="twinrank", index_name="peer", embedding=embeddings)
+    store.client.create_vector_bucket(vectorBucketName="twinrank")
     store.add_documents([first])  # creating the index is not timed, for either side
     start = time.perf_counter()
     store.add_documents(documents)
@@ -108,9 +109,8 @@ def speed(path: Path, chunks: int, peer_chunks: int) -> None:
             )
             return rate
 
-        print(
-            "| Writer | Chunks | Chunks a second | Against the peer | Embedding calls |\n|---|--:|--:|--:|--:|"
-        )
+        print("| Writer | Chunks | Chunks a second | Against the peer | Embedding calls |")
+        print("|---|--:|--:|--:|--:|")
         environment = services.submit(prepare, path, peer_chunks + 1, True).result()
         baseline = row("langchain-aws `add_documents`", peer_chunks, lambda: apart(peer, environment, path))
         environment = services.submit(prepare, path, chunks, True).result()

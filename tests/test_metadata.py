@@ -16,16 +16,25 @@ from twinrank.readers import rows
 @pytest.mark.parametrize(
     ("raw", "cleaned"),
     [
-        ({"loc": {"page": 2}, "owner": None, "tags": [], "ids": [1, "a"]}, {"loc.page": 2, "ids": ["1", "a"]}),
+        (
+            {"loc": {"page": 2}, "owner": None, "tags": [], "ids": [1, "a"]},
+            {"loc.page": 2, "ids": ["1", "a"]},
+        ),
         ({"by": [{"name": "Ada"}, {"name": "Bo", "age": 3}]}, {"by.name": ["Ada", "Bo"], "by.age": [3]}),
-        ({"flags": [True, False], "grid": [[1], [2.5, None]]}, {"flags": ["true", "false"], "grid": [1, 2.5]}),
+        (
+            {"flags": [True, False], "grid": [[1], [2.5, None]]},
+            {"flags": ["true", "false"], "grid": [1, 2.5]},
+        ),
         ({"a": {"b": 1}, "a.b": 2}, {"a.b": [1, 2]}),
         ({"day": date(1970, 1, 2), "text": "1970-01-02"}, {"day": 86400, "text": "1970-01-02"}),
-        ({"naive": datetime(1970, 1, 1, 1), "utc": datetime(1970, 1, 1, 1, tzinfo=UTC)}, {"naive": 3600, "utc": 3600}),
+        (
+            {"naive": datetime(1970, 1, 1, 1), "utc": datetime(1970, 1, 1, 1, tzinfo=UTC)},
+            {"naive": 3600, "utc": 3600},
+        ),
         ({"fits": 2**53, "huge": 2**53 + 1}, {"fits": 2**53, "huge": "9007199254740993"}),
         ({"gap": float("nan"), "none": {}, "zero": 0, "no": False, "": None}, {"zero": 0, "no": False}),
     ],
-)  # fmt: skip
+)
 def test_metadata_takes_the_shapes_that_every_store_holds(raw, cleaned):
     assert clean(raw) == cleaned
 

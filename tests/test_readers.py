@@ -83,7 +83,12 @@ def test_an_empty_file_holds_nothing(name):
 @pytest.mark.parametrize(
     ("content", "title", "metadata", "text"),
     [
-        ("---\nTitle: 2024\ntags: [a]\nday: 1970-01-02\n---\nHi", "2024", {"tags": ["a"], "day": 86400}, "Hi"),
+        (
+            "---\nTitle: 2024\ntags: [a]\nday: 1970-01-02\n---\nHi",
+            "2024",
+            {"tags": ["a"], "day": 86400},
+            "Hi",
+        ),
         ("---\nland: NO\nzip: 010\nat: 1:30\n---\nHi", "g", {"land": "NO", "zip": "010", "at": "1:30"}, "Hi"),
         ('+++\ntitle = "T"\n[og]\nkind = 1\n+++\nHi', "T", {"og.kind": 1}, "Hi"),
         ("---\n---\nHi", "g", {}, "Hi"),
@@ -91,13 +96,14 @@ def test_an_empty_file_holds_nothing(name):
         ("```\n# comment\n```\n\n# The *real* `one`", "The real one", {}, None),
         ("Underlined\n===\n\nHi", "Underlined", {}, None),
     ],
-)  # fmt: skip
+)
 def test_markdown_gives_its_title_and_front_matter(content, title, metadata, text):
     assert read("g.md", content) == [Document("g.md", text or content, title, "docs/g.md", metadata)]
 
 
 def test_html_gives_what_a_reader_sees():
-    page = """<meta charset="windows-1252"><title>Café</title><nav>Home <script>x</script></nav><style>p{}</style>
+    page = """<meta charset="windows-1252"><title>Café</title>
+        <nav>Home <script>x</script></nav><style>p{}</style>
         <h2>Re<b>funds</b></h2><p>Five\n days &amp; more<!-- no --></p><p hidden>no</p><ul><li>a<li>b</ul>
         <table><tr><th>x<th>y<tr><td>1<td>2</table><pre>if a:\n  b</pre>"""
     [document] = read("a.html", page.encode("cp1252"))
@@ -145,7 +151,8 @@ def test_docx_gives_headings_tables_and_tracked_changes():
     [
         'id,text,price,zip,new\na,"Tea, hot","1,200.5",01234,true\nb,Milk,n/a,99999,false',
         "sep=;\nID;Text;price;zip;new\na;Tea, hot;1.200,50;01234;TRUE\n;;;;\nb;Milk;;99999;FALSE",
-        "Price list\t\t\n\n id \ttext\tprice\tzip\tnew\t\na\tTea, hot\t1200.5\t01234\tTrue\nb\tMilk\t\t99999\tfalse",
+        "Price list\t\t\n\n id \ttext\tprice\tzip\tnew\t\n"
+        "a\tTea, hot\t1200.5\t01234\tTrue\nb\tMilk\t\t99999\tfalse",
     ],
 )
 def test_csv_columns_are_typed_whole_in_any_dialect(content):

@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 from pathspec import GitIgnoreSpec
 
@@ -86,13 +87,13 @@ class Walk:
     def _rules(self, folder: Path, name: str) -> Rules:
         if not (self.use_gitignore and (folder / name).is_file()):
             return []
-        rules = []
+        patterns: list[Any] = []
         for line in (folder / name).read_text("utf-8-sig", "surrogateescape").splitlines():
             try:
-                rules += GitIgnoreSpec.from_lines([line]).patterns
+                patterns += GitIgnoreSpec.from_lines([line]).patterns
             except ValueError:  # git, too, passes over a pattern that it cannot parse
                 continue
-        return [(folder, GitIgnoreSpec(rules))]
+        return [(folder, GitIgnoreSpec(patterns))]
 
 
 def _ignored(path: Path, is_folder: bool, rules: Rules) -> bool:

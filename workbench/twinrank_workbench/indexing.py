@@ -54,7 +54,7 @@ def index_paths(
     for folder in folders:
         walk.add(folder)
     problems = [Problem(str(path), reason) for path, reason in walk.unreadable.items()]
-    found = {}
+    found: dict[Path, None] = {}
     for path in dict.fromkeys([*walk.found, *singles]):
         if os.fsencode(path).decode(errors="replace") == str(path):
             found[path] = None

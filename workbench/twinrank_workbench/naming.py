@@ -24,7 +24,9 @@ class Names:
         stored = self._ask()["folders"]
         while True:
             self.notes: list[str] = []
-            self._labels = {self._absolute(entry["path"]): label for label, entry in stored.items()}
+            self._labels: dict[Path, str] = {
+                self._absolute(entry["path"]): label for label, entry in stored.items()
+            }
             self._whole = {self._absolute(entry["path"]) for entry in stored.values() if entry["whole"]}
             for folder in sorted(folders):
                 self._add(folder, whole=True)
@@ -46,7 +48,7 @@ class Names:
 
     def prunable(self, folder: Path) -> dict[str, Path]:
         """The indexed files below a folder, by source name, that a walk of it must find or lose."""
-        paths = {}
+        paths: dict[str, Path] = {}
         for root, label in self._labels.items():
             if root.is_relative_to(folder) or folder.is_relative_to(root):
                 # A hidden or ignored folder that was indexed by name keeps the files that it still has.
