@@ -15,11 +15,11 @@ import random
 import secrets
 import time
 from collections.abc import Callable, Collection, Iterator, Mapping
-from functools import partial
+from functools import lru_cache, partial
 from typing import TypeVar
 
 from twinrank import calls
-from twinrank.claims import Claim, Row
+from twinrank.claims import Row
 from twinrank.errors import BackendUnavailable, Misconfigured
 from twinrank.models import Json, Layout, LexicalIndex, Live
 from twinrank.ports import Embedder, Table
@@ -40,6 +40,7 @@ def token(name: str) -> str:
     return hashlib.blake2b(name.encode(errors="surrogatepass"), digest_size=16).hexdigest()
 
 
+@lru_cache(maxsize=8192)
 def document_key(document_id: str) -> str:
     return DOCUMENTS + token(document_id)
 
@@ -173,5 +174,8 @@ class Catalog:
 
 
 def _live(row: Json) -> Live | None:
-    claim = Claim(*row["claims"][-1]) if row["claims"] else None
-    return Live(claim.revision, claim.chunks) if claim and claim.chunks else None
+    """Every search does this for each candidate, so it does without a `Row`."""
+    if not row["claims"]:
+        return None
+    _, _, _, revision, chunks, _ = row["claims"][-1]
+    return Live(revision, chunks) if chunks else None

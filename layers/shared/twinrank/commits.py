@@ -87,8 +87,9 @@ def sweep(catalog: Catalog, name: str, ticket: int, cursor: str | None) -> tuple
 
 
 def forget(catalog: Catalog, name: str, ticket: int) -> None:
-    """Stop listing a file that holds nothing. Its ticket stays, to bar older readings."""
-    catalog.update(file_key(name), lambda row: {"closed": ticket} if row["closed"] == ticket else row)
+    """Stop listing a file, if it holds nothing. Its ticket stays, to bar older readings."""
+    if not catalog.page(members_prefix(name), None)[0]:
+        catalog.update(file_key(name), lambda row: {"closed": ticket} if row["closed"] == ticket else row)
 
 
 def _remove(catalog: Catalog, keys: Sequence[str], edit: Callable[[Row], Row], *, members: str) -> list[str]:

@@ -10,7 +10,7 @@ from dataclasses import asdict, dataclass
 from itertools import islice
 
 from twinrank import analysis, calls, chunking, commits
-from twinrank.catalog import LAYOUT, VERSION, Catalog, Clock, check_model, read_layout
+from twinrank.catalog import LAYOUT, VERSION, Catalog, Clock, check_model, file_key, read_layout
 from twinrank.claims import DIRECT, Claim
 from twinrank.errors import BackendUnavailable, InvalidRequest, Misconfigured
 from twinrank.models import Document, Json, Layout, LexicalIndex, Problem
@@ -106,7 +106,11 @@ class Ingest:
         and `complete=False` with all but the last, so that nothing is deleted for being absent.
         """
         self._prepare()
-        report = Report(ticket or self._catalog.ticket())
+        newest = self._catalog.ticket()
+        starts = {name: Cursor.read(cursor) for name, cursor in (cursors or {}).items() if cursor}
+        if max([ticket, *(start.ticket for start in starts.values())]) > newest:  # it would bar later writes
+            raise InvalidRequest("ticket: this catalog never issued it; start again without it")
+        report = Report(ticket or newest)
         embedding = ThreadPoolExecutor(self._stores.embedder.concurrency)
         pool = ThreadPoolExecutor(IN_FLIGHT + _SWEEPERS)
         stager = Stager(
@@ -121,11 +125,10 @@ class Ingest:
         pipeline = Pipeline(self._catalog, stager, pool, report, force=self._force, late=late)
         try:
             for number, source in enumerate(sources):
-                cursor = (cursors or {}).get(source.name)
                 if number and late():
-                    report.unfinished[source.name] = cursor
+                    report.unfinished[source.name] = (cursors or {}).get(source.name)
                     continue
-                start = Cursor.read(cursor) if cursor else Cursor(ticket=report.ticket)
+                start = starts.get(source.name) or Cursor(ticket=report.ticket)
                 if start.sweep or (self._read(source, start, pipeline, report, late) and complete):
                     pipeline.end(source.name, start)
             pipeline.drain()
@@ -194,6 +197,8 @@ class Ingest:
                 return False
             whole = whole and _id(item) is not None
             trail.update(repr(_id(item)).encode())
+        if not whole and "name" in self._catalog.get([file_key(name)]).get(file_key(name), {}):
+            report.warnings.append(Problem(name, "nothing is deleted from this file until all of it loads"))
         return whole and name != DIRECT
 
     def _change(self, item: Item, holder: str, ticket: int, report: Report) -> Change | None:

@@ -67,6 +67,8 @@ class _Operations:
 
     def _index(self, fields: Json) -> Json:
         request = parse(payloads.Index, fields)
+        if not {"documents", "delete"} & fields.keys():
+            raise InvalidRequest("documents: is required")
         ingest = self._ingest(request, split=request.split, force=request.force)
         items, ids = list(_items(request.documents, DIRECT)), _ids(request.delete)
         if both := {item.id for item in items if not isinstance(item, Problem)} & set(ids):

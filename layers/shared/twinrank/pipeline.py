@@ -147,11 +147,11 @@ class Pipeline:
                 self._report.unfinished[name] = Cursor(ticket=ended[name].ticket, sweep=rest).model_dump()
 
     def _sweep(self, name: str, ticket: int, cursor: str | None) -> tuple[int, str | None]:
-        deleted, holds = 0, False
+        deleted = 0
         while True:
             gone, kept, cursor = commits.sweep(self._catalog, name, ticket, cursor)
-            deleted, holds = deleted + gone, holds or kept > 0
-            if cursor is None and not holds:
+            deleted += gone
+            if cursor is None and not kept:
                 commits.forget(self._catalog, name, ticket)
             if cursor is None or self._late():
                 return deleted, cursor

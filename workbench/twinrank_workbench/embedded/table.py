@@ -7,6 +7,8 @@ from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 
+from pydantic_core import from_json
+
 from twinrank.errors import BackendUnavailable
 from twinrank.models import Json
 
@@ -27,6 +29,8 @@ class SqliteTable:
         self._path.parent.mkdir(parents=True, exist_ok=True)
         with self._connection() as connection:
             connection.execute("PRAGMA journal_mode = WAL")
+            # Every write begins here. Emptying the log wipes the ids of documents deleted before it.
+            connection.execute("PRAGMA wal_checkpoint(TRUNCATE)")
 
     def get(self, keys: Collection[str]) -> dict[str, Json]:
         return self._select(_BY_KEY, json.dumps(list(keys)))
@@ -76,8 +80,12 @@ class SqliteTable:
         return connection
 
 
-_BY_KEY = "SELECT key, row FROM rows WHERE key IN (SELECT value FROM json_each(?))"
+_BY_KEY = "SELECT rows.key, row FROM json_each(?) CROSS JOIN rows ON rows.key = value"
 
 
 def _rows(connection: sqlite3.Connection, query: str, *values: str) -> dict[str, Json]:
-    return {key: json.loads(row) for key, row in connection.execute(query, values)}
+    """SQLite joins the rows into one JSON text, as each row fetched alone would give up the GIL."""
+    joined = f"SELECT group_concat(json_quote(key) || ':' || row) FROM ({query})"
+    [(members,)] = connection.execute(joined, values)
+    rows: dict[str, Json] = from_json(f"{{{members or ''}}}")
+    return rows
