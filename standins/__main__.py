@@ -97,10 +97,11 @@ def serve(options: argparse.Namespace, running: ExitStack) -> None:
     options.folder.mkdir(parents=True, exist_ok=True)
     shell.write_text("".join(f"export {name}={shlex.quote(value)}\n" for name, value in environment.items()))
     sam.write_text(json.dumps({"SearchFunction": inside, "IngestFunction": inside}, indent=2) + "\n")
+    command = Path(sys.executable).with_name("twinrank")
     print(
         f"The back ends hold {report.indexed} sample documents, in memory. Ctrl-C stops them. Try:\n\n"
         f"  sam local invoke SearchFunction --env-vars {sam} --event events/search-direct.json\n"
-        f'  (. {shell} && twinrank search --target aws "rotate keys")\n',
+        f'  (. {shell} && {command} search --target aws "how do I get my money back")\n',
         flush=True,
     )
     signal.pause()

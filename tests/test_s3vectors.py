@@ -129,6 +129,7 @@ def test_a_classic_index_is_also_filtered_before_the_top_k(server):
     index = created()
     chunks = fill(index, [chunk(n, rare=n == 59) for n in range(60)])
     assert found(index, {"rare": True}, limit=2) == chunks[59:]
+    assert [finding.check for finding in index.check(2) if not finding.ok] == ["vector index mode"]
 
 
 def test_pins_allow_a_document_only_at_its_live_revision(index):

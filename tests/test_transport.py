@@ -1,6 +1,7 @@
 """The transport and the botocore clients over it, against real sockets."""
 
 import json
+import select
 import socket
 import ssl
 import threading
@@ -135,7 +136,7 @@ def tls(tmp_path):
             self.wfile.write(b'HTTP/1.0 200 OK\r\n\r\n{"Responses": {}}')
 
     authority, context = trustme.CA(), ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-    authority.issue_cert("localhost").configure_cert(context)
+    authority.issue_cert("localhost", "quickwit.invalid").configure_cert(context)
     authority.cert_pem.write_to_path(tmp_path / "ca.pem")
     with HTTPServer(("127.0.0.1", 0), Handler) as server:
         server.socket = context.wrap_socket(server.socket, server_side=True)
@@ -154,6 +155,23 @@ def test_tls_checks_the_authority_and_the_name(tls):
         assert (error.reason, error.retryable) == ("TLS certificate not trusted", False)
     with pytest.raises(Misconfigured, match=r"CA bundle .*absent"):
         post(f"https://localhost:{port}", ca_bundle=f"{bundle}.absent")
+
+
+def test_tls_goes_through_a_proxy_s_tunnel(tls, monkeypatch):
+    def tunnel():
+        with proxy.accept()[0] as near, socket.create_connection(("127.0.0.1", tls[0])) as far:
+            asked.append(near.recv(4096).split()[:2])
+            near.sendall(b"HTTP/1.1 200 OK\r\n\r\n")
+            while data := (ready := select.select([near, far], [], [])[0][0]).recv(65536):
+                (far if ready is near else near).sendall(data)
+
+    asked = []
+    with socket.create_server(("127.0.0.1", 0)) as proxy:
+        threading.Thread(target=tunnel, daemon=True).start()
+        monkeypatch.setenv("https_proxy", f"http://127.0.0.1:{proxy.getsockname()[1]}")
+        monkeypatch.setenv("no_proxy", "localhost")
+        assert post("https://quickwit.invalid/", ca_bundle=tls[1]).status == 200
+    assert asked == [[b"CONNECT", b"quickwit.invalid:443"]]
 
 
 def read_rows():

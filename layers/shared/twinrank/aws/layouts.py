@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from twinrank.errors import Misconfigured
-from twinrank.filters import EVERYTHING, NOTHING, Compare, Exists, Filter, OneOf, Or, is_number, matches
+from twinrank.filters import EVERYTHING, NOTHING, Compare, Exists, Filter, OneOf, Or, is_number, join, matches
 from twinrank.models import Chunk, Json, document_token
 from twinrank.settings import variable
 
@@ -83,7 +83,7 @@ class AttachedLayout:
             parts.append(leaf)
         if leaf.key == "document_id":
             parts.append(Exists(path[0], present=False))
-        return Or(tuple(parts))
+        return join(Or, parts)
 
     def _consumes(self, key: str) -> bool:
         """The text and the JSON strings are too bulky to repeat in a chunk's metadata."""

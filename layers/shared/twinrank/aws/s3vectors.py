@@ -104,6 +104,10 @@ class S3Vectors:
             findings = list(self._examine(index, dimension))
             if index:
                 findings.append(retry(partial(self._sample, index["dimension"]), attempts=3))
+                if index.get("indexMode") == "CLASSIC" and isinstance(self._layout, OwnLayout):
+                    message = "a CLASSIC index refuses a chunk with over 2 KB of filterable metadata"
+                    fix = "Call UpdateIndexMode on the index, with indexMode ENHANCED."
+                    findings.append(Finding("vector index mode", False, message, fix))
             return findings
         except BackendUnavailable as error:
             fix = "Check the network: inside a VPC, S3 Vectors needs its own interface endpoint or a NAT."
@@ -225,7 +229,7 @@ class S3Vectors:
             return Finding(
                 "vector layout", False, f"no sampled vector has the text key; they have: {keys}", fix
             )
-        return Finding("vector layout", True, f"a query works, and its {len(found)} vectors are readable")
+        return Finding("vector layout", True, "a query works, and what it finds is readable")
 
 
 def _non_filterable(index: Json) -> list[str]:
