@@ -82,7 +82,8 @@ def test_every_setting_that_differs_is_named(beir, run, tmp_path):
 
 def test_a_typed_csv_runs_on_a_target_and_stays_text(beir, run, folder, tmp_path):
     cli.main(["index", str(beir / "corpus.jsonl.gz"), "--target", str(folder)])
-    (tmp_path / "j.csv").write_text("query,document_id,kind\n[bold]zzz\x1b[2J,tea,[red]\x1b\nunjudged,,\n")
+    rows = "".join(f"[bold]zzz\x1b[2J,{word},[red]\x1b\n" for word in WORDS)
+    (tmp_path / "j.csv").write_text(f"query,document_id,kind\n{rows}unjudged,,\n")
     status, out, err = run("j.csv", "--target", folder)
     assert (status, "[bold]zzz" in out, "[red]" in out, "\x1b" in out + err) == (0, True, True, False)
     assert "no relevant document: 1" in err

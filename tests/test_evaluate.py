@@ -209,6 +209,8 @@ def test_the_gate_does_not_pass_on_too_little_evidence(bench):
         "reason": "a test needs 10 queries, and there are 3",
     }
     assert "only 0 of the baseline's 12" in against(bench, queries, rejudged, {})[1]["reason"]
+    bench.failures = {("query 5", 0): 3}  # fails only while the baseline is saved
+    assert "only 11 of the baseline's 12" in against(bench, queries, queries, {})[1]["reason"]
     bench.failures = {("query 5", 0): 99}
     assert against(bench, queries, queries, {})[1] == {
         "passed": False,

@@ -117,6 +117,7 @@ def trec(tmp_path, topics, qrels):
     [
         "<top>\n<num> Number: 051\n<title> Topic: R&D\n tax\n\n<desc> Description:\nlong\n</top>\n",
         '<?xml version="1.0"?><topics><topic number="51"><query>R&amp;D tax</query></topic></topics>',
+        '"51"\t"R&D tax"\n',
         "\ufeffqid\tquery\r\n51\tR&D tax\r\n52\tunjudged\r\n",
         '{"_id": 51, "text": "R&D tax", "metadata": {}}\n\n{"_id": "52", "text": ""}\n',
     ],
@@ -140,6 +141,7 @@ def test_topics_and_qrels_read_alike_in_every_form(tmp_path, topics, qrels):
         ("1\ta\n", "1 Q0 d 1 9.5 tag\n", "qrels.gz, line 1: relevance must be a whole number"),
         ("1\ta\n", "2 0 d 1\n", "judges 1 queries that"),
         ("1\ta\n1\tb\n", "1 0 d 1\n", "topics, line 2: query '1' is also above"),
+        ("1\ta\tnote\n", "1 0 d 1\n", "topics, line 1: expected an id, a tab and the query, and no other"),
         ("1 a\n", "1 0 d 1\n", "topics, line 1: expected an id, a tab and the query"),
         ('{"_id": "1", "text": "a"}\n{"_id"\n', "1 0 d 1\n", "topics, line 2: not JSON"),
         ('{"_id": "1"}\n', "1 0 d 1\n", 'topics, line 1: a query needs an "_id" and a "text"'),

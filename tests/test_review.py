@@ -5,6 +5,7 @@ import random
 
 import pytest
 
+from tests.test_logs import publish as publish
 from twinrank_workbench import cli, judgments
 
 
@@ -166,3 +167,9 @@ def test_with_no_argument_it_reads_the_folder_s_own_log(folder, tmp_path, capsys
     assert cli.main(["review", "--json", "--target", str(folder)]) == 0
     lists = json.loads(capsys.readouterr().out)["lists"]
     assert (lists["bm25_empty"]["searches"], lists["zero_result"]["top"][0]["filter_keys"]) == (1, ["year"])
+
+
+def test_a_log_group_gives_the_same_review_as_a_file(review, publish, capsys):
+    publish("reviewed", [(5, json.dumps(event)) for event in traffic()])
+    assert cli.main(["review", "--log-group", "reviewed", "--since", "1h", "--json"]) == 0
+    assert json.loads(capsys.readouterr().out) == review(traffic())

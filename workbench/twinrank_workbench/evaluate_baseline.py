@@ -24,6 +24,7 @@ class SavedQuery(BaseModel):
 
 class Saved(BaseModel):
     settings: dict[str, Any]
+    judged: int
     queries: list[SavedQuery] = Field(min_length=1)
 
 
@@ -60,7 +61,7 @@ def compare(result: Json, queries: Sequence[JudgedQuery], saved: Saved) -> Json:
         "system": "hybrid",
         "against": "baseline",
         "compared": len(shared),
-        "saved": len(saved.queries),
+        "saved": saved.judged,  # not those scored: a baseline from an outage must not lower the bar
         "changed_settings": changes,
         # A profile's name only labels the settings that it holds.
         "confounded": len(changes.keys() - {"profile"}) > 1,
@@ -79,7 +80,7 @@ def gate(result: Json, tolerance: float, min_scored: float) -> Json:
         passed, reason = (
             False,
             f"only {baseline['compared']} of the baseline's {baseline['saved']} queries could be compared;"
-            " if the judgments have changed, save a new baseline",
+            " if it lacks them or their judgments have changed, save a new baseline",
         )
     elif baseline["compared"] < FEWEST_QUERIES:
         passed, reason = False, f"a test needs {FEWEST_QUERIES} queries, and there are {baseline['compared']}"

@@ -46,7 +46,7 @@ def ceiling(target: Target, batch: Batch, fields: Json, reached: float, probe_de
     fates = {each.query.id: _fates(each, missing) for each in found}
     curve = []
     for cut in (*(cut for cut in DEPTHS if cut < depth), depth):
-        recall = {
+        recall: Json = {
             leg: fmean(len(_found(each, cut, [leg])) / len(each.query.relevant) for each in found)
             for leg in LEGS
         }

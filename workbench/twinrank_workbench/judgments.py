@@ -80,7 +80,7 @@ def query_text(text: str) -> str:
 
 
 def kind_label(text: str) -> str:
-    label = " ".join(re.split(r"[\s_-]+", text.strip().lower()))
+    label = " ".join(re.split(r"[\s_-]+", unicodedata.normalize("NFKC", text).strip().lower()))
     return _KIND_NAMES.get(label, label)
 
 

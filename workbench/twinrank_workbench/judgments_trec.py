@@ -55,10 +55,12 @@ def _json_topic(line: str) -> tuple[str, str, str]:
 
 
 def _tabbed_topic(line: str) -> tuple[str, str, str]:
-    id, tab, text = line.partition("\t")
-    if not tab:
-        raise ValueError("expected an id, a tab and the query")
-    return id.strip(), text, ""
+    cells = [cell.strip() for cell in line.split("\t")]
+    if len(cells) != 2:
+        raise ValueError("expected an id, a tab and the query, and no other column")
+    id, text = cells
+    # Quotes round a query alone mark a phrase; round the id too, they are a spreadsheet's.
+    return _unquoted(id), _unquoted(text) if id.startswith('"') else text, ""
 
 
 def _topics(path: Path) -> Iterator[Topic]:
