@@ -149,7 +149,8 @@ class OtherSite(BaseHTTPRequestHandler):
 
 def test_another_page_can_neither_call_it_nor_frame_it(browser, served, tmp_path):
     script = """async (url) => {
-      const post = (path, body, mode) => fetch(url + path, {method: "POST", mode, body: JSON.stringify(body)});
+      const post = (path, body, mode) =>
+        fetch(url + path, {method: "POST", mode, body: JSON.stringify(body)});
       const frame = Object.assign(document.createElement("iframe"), {src: url});
       await new Promise((done) => { frame.onload = done; document.body.append(frame); });
       const tries = await Promise.allSettled([

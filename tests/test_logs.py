@@ -57,6 +57,8 @@ def test_other_lines_are_counted_and_standard_input_is_read(tmp_path, monkeypatc
     [
         ("new.log", json.dumps({**SEARCH, "log_version": 2}).encode(), "log_version 2"),
         ("cut.gz", gzip.compress(written(FORMS["plain"]).encode())[:-12], "ended before"),
+        ("array", json.dumps([SEARCH, CLICK]).encode(), "JSON array"),
+        ("indented", json.dumps([SEARCH, CLICK], indent=2).encode(), "JSON array"),
         ("plain.gz", b"text", "Not a gzipped"),
         ("absent", None, "No such file"),
     ],

@@ -82,9 +82,9 @@ def test_the_failed_condition_is_named(local, filter, reason):
 
 
 def test_no_shared_terms_shows_both_sides_analysed(local):
-    result = why(local, "help/other.md", "the alphas", depth=2)
+    result = why(local, "help/other.md", "the alphas pad", depth=2)
     assert (result["verdict"], result["shared_terms"]) == ("no_shared_terms", [])
-    assert "The query's terms: alpha. The document's commonest: run, engin." in result["text"]
+    assert "The query's terms: alpha, pad. The document's commonest: run, engin." in result["text"]
 
 
 def test_below_the_depth_gives_the_rank_and_tries_that_depth(target):
@@ -132,11 +132,15 @@ def test_a_route_is_shown_beside_the_unrouted_rank(local):
     # Only BM25 stems, so only BM25 sees the match.
     route = {"other": {"weights": {"dense": 1, "bm25": 0}}}
     result = why(
-        local, "help/other.md", "pad runs engine", profile={"name": "p", "model": "toy", "routes": route}
+        local,
+        "help/other.md",
+        "pad runs engine",
+        limit=3,
+        profile={"name": "p", "model": "toy", "routes": route},
     )
     assert (result["verdict"], result["rank"]) == ("moved", 5)
     assert (
-        "weights dense 1, bm25 0. With the default k and equal weights, its fused rank is 2."
+        "weights dense 1, bm25 0. With the default k and equal weights, its fused rank is 3."
         in result["text"]
     )
 

@@ -19,6 +19,7 @@ from twinrank.models import Json
 
 LOG_VERSION = 1
 MAX_EVENT_CHARACTERS = 4 * 2**20  # four times what CloudWatch takes
+_ARRAY = re.compile(r'\[\s*(\{"|$)')
 _SECONDS = {"m": 60, "h": 3600, "d": 86400, "w": 7 * 86400}
 
 
@@ -39,7 +40,8 @@ def events(paths: Iterable[str | Path], tally: Tally | None = None, containing: 
     for path in paths:
         try:
             with _open(path) as file:
-                yield from _parse((text for text in _records(file) if containing in text), str(path), tally)
+                records = (text for text in _records(file, path) if containing in text)
+                yield from _parse(records, str(path), tally)
         except (OSError, EOFError, zlib.error) as error:
             raise InvalidRequest(f"{path}: {getattr(error, 'strerror', None) or error}") from None
 
@@ -70,11 +72,13 @@ def _open(path: str | Path) -> IO[str]:
     return Path(path).open(encoding="utf-8-sig", errors="replace")
 
 
-def _records(file: IO[str]) -> Iterator[str]:
+def _records(file: IO[str], name: str | Path) -> Iterator[str]:
     """Each line, except that an indented event, as `sam logs` prints it, is one record."""
     held: list[str] = []
     size = 0
     for line in iter(partial(file.readline, MAX_EVENT_CHARACTERS), ""):
+        if _ARRAY.match(line):
+            raise InvalidRequest(f"{name}: is a JSON array; write one event a line, as jq -c '.[]' does")
         if held and line.startswith((" ", "\t", "}")) and size < MAX_EVENT_CHARACTERS:
             held.append(line)
             size += len(line)
@@ -121,7 +125,7 @@ def _parse(records: Iterable[str], origin: str, tally: Tally | None) -> Iterator
             yield event
         else:
             raise InvalidRequest(
-                f"{origin}: holds log_version {str(event['log_version'])[:20]}, and this twinrank reads"
+                f"{origin}: holds log_version {json.dumps(event['log_version'])[:20]}, and this twinrank reads"
                 f" version {LOG_VERSION}"
             )
 

@@ -33,7 +33,7 @@ function tell(...messages) {
 // Only what was changed is sent, so that the profile and its routes still choose the rest.
 function readForm() {
   const value = (name) => byId(name).valueAsNumber;
-  const request = { query: byId("query").value };
+  const request = { query: byId("query").value, limit: Number(byId("rows").value) };
   for (const name of ["k", "depth"].filter(changed)) request[name] = value(name);
   if (changed("dense") || changed("bm25")) {
     const weight = (leg) => (Number.isNaN(value(leg)) ? 1 : value(leg));
@@ -88,7 +88,7 @@ function present(result) {
   tell(...warnings(result));
   showSettings(result.reply.explain.settings);
   showTerms(result);
-  board.show(result, Number(byId("rows").value));
+  board.show(result);
   showJudgments(result);
 }
 
@@ -143,9 +143,9 @@ function judge(document_id, relevance) {
 async function diagnose(event) {
   event.preventDefault();
   const result = shown;
-  const search = { ...result.request, limit: Number(byId("rows").value) };
+  const question = { search: result.request, document_id: byId("missing").value.trim() };
   try {
-    const { summary, findings, advice } = await call("why", { search, document_id: byId("missing").value.trim() });
+    const { summary, findings, advice } = await call("why", question);
     if (shown !== result) return;
     const item = ({ topic, text, ruled_out }) =>
       element("li", {}, ruled_out ? `${topic}: ruled out. ` : element("strong", {}, `${topic}: `), text);

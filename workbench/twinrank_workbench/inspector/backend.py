@@ -43,33 +43,41 @@ class Inspector:
             queries = self._judged()
         except InvalidRequest:
             queries = []  # the first search says what is wrong with the file
+        plain = contract.parse(contract.SearchRequest, {"query": "?"})
         return {
             "target": self._target.name,
             "file": str(self._file),
             "profiles": sorted(path.stem for path in self._target.profiles.glob("*.json")),
             "queries": [query.text for query in queries[:: max(1, len(queries) // EXAMPLES)][:EXAMPLES]],
-            "settings": ranking.resolve(contract.SearchRequest(query="?"), None).describe(),
+            "settings": ranking.resolve(plain, None).describe(),
         }
 
     def _search(self, request: Json) -> Json:
         """Not logged: every move of a slider would count as a search that nobody clicked."""
-        contract.parse(contract.SearchRequest, request)
+        limit = contract.parse(contract.SearchRequest, request).limit
         reply = self._target.call({**request, "explain": True, "limit": 1}, log=False)
         if "explain" not in reply:
             raise InvalidRequest("depth: both lists do not fit in one reply; lower it")
         explain = reply["explain"]
         analyser = analysis.analyser(explain["settings"]["language"], explain["settings"]["analyser_version"])
         terms = {term["text"] for term in explain["terms"] if term["field"] == "body"}
-        matched: set[str] = set()
+        rows = {row["id"]: row for leg in LEGS for row in explain[leg]}
+        held = {term for row in rows.values() for term in analyser.analyse(row["title"], row["text"])["body"]}
 
         def marked(text: str) -> list[str]:
-            spans = [span for span in analyser.spans(text) if span[2] in terms]
-            matched.update(term for _, _, term in spans)
-            return pieces(text, spans)
+            return pieces(text, [span for span in analyser.spans(text) if span[2] in terms])
 
-        rows = {row["id"]: row for leg in LEGS for row in explain[leg]}
-        marks = {id: {name: marked(row[name]) for name in ("title", "text")} for id, row in rows.items()}
-        return {"reply": reply, "marks": marks, "matched": sorted(matched), **self._saved(request["query"])}
+        # Spans are slow to find, so only the first `limit` of each list get them.
+        shown = {
+            row["id"] for name in (*LEGS, "fused") for row in explain[name] if (row["rank"] or 0) <= limit
+        }
+        marks = {id: {name: marked(rows[id][name]) for name in ("title", "text")} for id in shown}
+        return {
+            "reply": reply,
+            "marks": marks,
+            "matched": sorted(terms & held),
+            **self._saved(request["query"]),
+        }
 
     def _judge(self, payload: Json) -> Json:
         judgment = contract.parse(_Judgment, payload)

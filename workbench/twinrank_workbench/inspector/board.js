@@ -12,7 +12,8 @@ const twin = (list, id) => cards(column(list)).find((node) => node.dataset.id ==
 let view = null;
 let judgments = new Map();
 
-export function show({ reply, marks }, rows) {
+export function show({ request, reply, marks }) {
+  const rows = request.limit;
   const { dense, bm25, fused, settings } = reply.explain;
   const keyed = (entries) => new Map(entries.map((entry) => [entry.id, entry]));
   view = {

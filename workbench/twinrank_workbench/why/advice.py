@@ -18,7 +18,9 @@ class Advice(NamedTuple):
 
 _INDEX = Advice("indexing", "Check the id and --target; then index the file, and read the problems reported.")
 _DOCTOR = Advice("set-up", "Run `twinrank doctor`, and search again, before you change any ranking.")
-_REINDEX = Advice("set-up", "Run `twinrank reindex`, which rebuilds the BM25 index from the dense one.")
+_REINDEX = Advice(
+    "set-up", "Run `twinrank reindex`. If you fill Quickwit yourself, check its fields and tokenizer."
+)
 _UNCAP = Advice("chunking", "Raise --per-document to see more chunks of one document.")
 FIXED = {
     "found": [],
