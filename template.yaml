@@ -167,7 +167,7 @@ Globals:
       # Empty means unset. All are declared because `sam local` overrides only declared variables.
       Variables:
         POWERTOOLS_SERVICE_NAME: !Ref AWS::StackName
-        TWINRANK_VECTOR_INDEX_ARN: !If [OwnsVectors, !Ref VectorIndex, !Ref VectorIndexArn]
+        TWINRANK_VECTOR_INDEX_ARN: !If [OwnsVectors, !GetAtt VectorIndex.IndexArn, !Ref VectorIndexArn]
         TWINRANK_VECTOR_LAYOUT: !Ref VectorLayout
         TWINRANK_CATALOG_TABLE: !Ref Catalog
         TWINRANK_QUICKWIT_URL: !If [NeedsStarter, !GetAtt Starter.Outputs.QuickwitUrl, !Ref QuickwitUrl]
@@ -266,7 +266,7 @@ Resources:
                 Resource: !GetAtt SearchLogs.Arn
               - Effect: Allow
                 Action: [s3vectors:QueryVectors, s3vectors:GetVectors]
-                Resource: !If [OwnsVectors, !Ref VectorIndex, !Ref VectorIndexArn]
+                Resource: !If [OwnsVectors, !GetAtt VectorIndex.IndexArn, !Ref VectorIndexArn]
               - !If
                 - OwnsVectors
                 - !Ref AWS::NoValue
@@ -392,7 +392,7 @@ Resources:
                 Resource: !GetAtt Catalog.Arn
               - Effect: Allow
                 Action: [s3vectors:GetIndex, s3vectors:GetVectors, s3vectors:ListVectors, s3vectors:QueryVectors]
-                Resource: !If [OwnsVectors, !Ref VectorIndex, !Ref VectorIndexArn]
+                Resource: !If [OwnsVectors, !GetAtt VectorIndex.IndexArn, !Ref VectorIndexArn]
               - !If
                 - OwnsVectors
                 - Effect: Allow
@@ -403,7 +403,7 @@ Resources:
                 - OwnsVectors
                 - Effect: Allow
                   Action: [s3vectors:PutVectors, s3vectors:DeleteVectors]
-                  Resource: !Ref VectorIndex
+                  Resource: !GetAtt VectorIndex.IndexArn
                 - !Ref AWS::NoValue
               - !If
                 - OwnsVectors
@@ -478,7 +478,7 @@ Resources:
     DeletionPolicy: RetainExceptOnCreate
     UpdateReplacePolicy: Retain
     Properties:
-      VectorBucketArn: !Ref VectorBucket
+      VectorBucketArn: !GetAtt VectorBucket.VectorBucketArn
       DataType: float32
       Dimension: !Ref EmbeddingDimension
       DistanceMetric: cosine
