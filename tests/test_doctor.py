@@ -1,15 +1,20 @@
 """`doctor` finds each fault, says how to fix it, and survives any backend."""
 
 import json
+from contextlib import suppress
 from dataclasses import replace
 
 import pytest
 
 from tests.support import ToyEmbedder
+from twinrank import operations, wiring
+from twinrank.aws.clients import Client
 from twinrank.catalog import Catalog
 from twinrank.doctor import examine
+from twinrank.errors import BackendUnavailable
 from twinrank.ingest import Ingest
 from twinrank.models import Document
+from twinrank.settings import Settings
 from twinrank_workbench.cli import main
 
 DOCUMENTS = [Document("a", "Rotate keys monthly"), Document("b", "Refunds take five days")]
@@ -93,3 +98,20 @@ def test_the_command_reports_missing_settings_and_a_damaged_folder(folder, tmp_p
     (damaged / "catalog.sqlite").write_text("not a database" * 20)
     assert main(["doctor", "--target", str(damaged)]) == 1
     assert "FAIL  catalog" in capsys.readouterr().out
+
+
+def test_an_attached_index_drifts_until_it_is_copied(aws_env, monkeypatch):
+    stores = wiring.aws_stores(replace(Settings.from_environment(aws_env), vector_layout="langchain-aws"))
+    client, arn = Client("s3vectors"), aws_env["TWINRANK_VECTOR_INDEX_ARN"]
+    with suppress(BackendUnavailable):  # an earlier test may have made it
+        client.call("create_vector_bucket", vectorBucketName="twinrank")
+    shape = {"dataType": "float32", "dimension": 1024, "distanceMetric": "cosine"}
+    client.call("create_index", vectorBucketName="twinrank", indexName=arn.rpartition("/")[2], **shape)
+    metadata = {"_page_content": "Rotate keys", "source": "keys.md"}
+    vector = {"key": "k", "data": {"float32": [1.0] * 1024}, "metadata": metadata}
+    client.call("put_vectors", indexArn=arn, vectors=[vector])
+    Ingest(stores).setup()
+    assert list(faults(stores)) == ["BM25 drift"]
+    monkeypatch.setattr("twinrank.reindex.grace", lambda stores: 0)
+    operations.run(stores, {"operation": "reindex"})
+    assert faults(stores) == {}

@@ -214,6 +214,7 @@ BROKEN = [
     ("a.md", "---\na: !!python/name:os.getcwd\n---\nHi", "not valid YAML", 2),
     ("a.md", "---\nday: 2024-13-45\n---\nHi", "month", 2),
     ("a.md", f"---\nk0: &k0 x\n{LAUGHS}---\nHi", "metadata is over", None),
+    ("a.md", "---\na: !!bool 7\n---\nHi", "front matter is not valid:", 2),
     ("a.json", '[\n{"id": }]', "not valid JSON", 2),
     ("a.jsonl", '[\n{"id": "a"}\n]', "one object on each line", 1),
     ("a.csv", "id,x,x\n1,2,3", "same name", 1),
@@ -224,6 +225,7 @@ BROKEN = [
     ("a.jsonl.gz", gzip.compress(SAMPLES["a.jsonl"].encode())[:-9], "cut short", None),
     ("a.jsonl.gz", "plain", "damaged", None),
     ("a.txt.gz", gzip.compress(b" " * 2**20) * 4000, "over 32 MiB", None),
+    ("a.jsonl.gz", gzip.compress(b"\n" * 2**20) * 40, "200 times its size", None),
     ("a.png", "x", "not a type", None),
 ]
 

@@ -23,7 +23,7 @@ def read(file: IO[bytes]) -> Page:
             if sum(member.file_size for member in archive.infolist()) > MAX_UNPACKED_BYTES:
                 raise Unreadable(f"it unpacks to over {MAX_UNPACKED_BYTES // 2**20} MiB; split it")
         document = docx.Document(file)
-    except (zipfile.BadZipFile, KeyError, ValueError, SyntaxError):
+    except (zipfile.BadZipFile, KeyError, ValueError, SyntaxError, RuntimeError):
         raise Unreadable("not a readable Word file; save it as .docx, without a password") from None
     body = document.element.body
     for copy in list(body.iter(*_COPIES)):

@@ -17,6 +17,7 @@ from twinrank.readers.text import Page, Unreadable
 
 MAX_FILE_BYTES = 128 * 2**20  # of a format that is read into memory
 MAX_STREAM_BYTES = 2 * 2**30  # of one that is read row by row
+MAX_PACKING = 200  # gzip shrinks real text about 5 times, and a bomb 1,000 times
 _DAMAGED = (gzip.BadGzipFile, EOFError, zlib.error, UnicodeError, RecursionError)
 
 
@@ -116,8 +117,11 @@ def _unpacked(file: IO[bytes], name: str) -> tuple[IO[bytes], Format]:
     if format and size <= format.limit and name.lower().endswith(".gz"):
         # Skipping through it first refuses a bomb or a damaged file before any of its rows is loaded.
         file = cast(IO[bytes], gzip.GzipFile(fileobj=file, mode="rb"))
-        size = file.seek(format.limit + 1)
+        plausible = max(rows.MAX_TEXT_BYTES, MAX_PACKING * size)
+        size = file.seek(min(format.limit, plausible) + 1)
         file.seek(0)
+        if plausible < size <= format.limit:
+            raise Unreadable(f"it unpacks to over {MAX_PACKING} times its size; index it unpacked")
     if reason := refusal(name, size):
         raise Unreadable(reason)
     assert format

@@ -86,7 +86,7 @@ def _front_matter(text: str) -> tuple[str, dict[Any, Any]]:
         line = first + (error.problem_mark.line if error.problem_mark else 0)
         message = f"the front matter is not valid YAML ({error.problem}); quote values that hold a colon"
         raise Unreadable(message, line) from None
-    except (yaml.YAMLError, ValueError) as error:
+    except (yaml.YAMLError, ValueError, KeyError, AttributeError) as error:  # the last two for a bad tag
         raise Unreadable(f"the front matter is not valid: {error}", first) from None
     if not isinstance(fields, dict) and inside.strip():
         return text, {}
