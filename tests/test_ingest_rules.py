@@ -196,6 +196,17 @@ def test_many_small_files_share_one_bm25_commit_and_one_ticket(local):
     assert local.ingest().sources("f29") == sorted(["f29", *(f"f29{n}" for n in range(10))])
 
 
+def test_files_of_one_document_cost_no_catalog_call_each_and_still_lose_what_they_drop(local):
+    pages = []
+    stores = local.wrap("table", lambda call, *arguments: pages.append(1) or call(*arguments), "page")
+    for version in "AAB":
+        local.ingest(stores).sync([file("f", a=version), file("g", b=version)])
+    assert not pages
+    local.ingest().sync([file("f", c="A"), file("g", b="B", d="A")])
+    local.ingest().sync([file("f", a="A"), file("g", b="B")])
+    assert local.served() == {"a": "A", "b": "B"}
+
+
 def test_a_file_whose_ids_pass_400_kb_is_indexed_and_pruned(aws_stores, tmp_path):
     rig = Rig(LoggedTarget(aws_stores, tmp_path))
     documents = [Document(f"{n:01000}", "") for n in range(420)]

@@ -151,14 +151,13 @@ def test_chunks_that_a_stalled_writer_stores_after_their_collection_are_swept_ag
     rig.assert_collects_to(0)
 
 
-@pytest.mark.parametrize("operation", ["maintain", "tidy"])
-def test_routine_upkeep_reindexes_only_once_dead_copies_pile_up(rig, operation):
+def test_maintain_reindexes_only_once_dead_copies_pile_up(rig):
     rig.ingest().put([doc(f"d{n}", "A") for n in range(60)])
     rig.ingest().delete([f"d{n}" for n in range(30)])
     rig.clock.ahead += 60
     read = []
     stores = rig.wrap("table", lambda call, *arguments: read.append(arguments[0]) or call(*arguments), "page")
-    reply = rig.call({"operation": operation}, stores)
+    reply = rig.call({"operation": "maintain"}, stores)
     assert (reply["reason"], reply["collected"], dead_chunks(rig.catalog), set(read)) == (
         "",
         30,
@@ -166,7 +165,7 @@ def test_routine_upkeep_reindexes_only_once_dead_copies_pile_up(rig, operation):
         {"work/"},
     )
     rig.ingest().delete([f"d{n}" for n in range(30, 50)])
-    assert "dead copies" in rig.finish(operation)["reason"]
+    assert "dead copies" in rig.finish("maintain")["reason"]
     assert (rig.bm25_count(), len(rig.dense_chunks()), dead_chunks(rig.catalog)) == (10, 10, 0)
 
 

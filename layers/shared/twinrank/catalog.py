@@ -3,7 +3,7 @@
 layout          the format version, the model, and the BM25 indexes to read, write and drop
 ticket          the counter that orders writes
 doc:TOKEN       a document's claims (see `claims`)
-file/TOKEN      a file's name, and the ticket of its last complete reading
+file/TOKEN      a file's name, the ticket of its last complete reading, and its `only` document if so
 in:TOKEN/TOKEN  says that this file has, or had, a claim on this document
 work/RANDOM     revisions that are being written, or are dead and wait for collection
 dead            how many collected chunks the BM25 index still holds

@@ -44,7 +44,9 @@ def commit(catalog: Catalog, changes: Sequence[Change], *, reuse: bool) -> list[
             outcome, rows[key] = claims.write(row, claim, closed=file.get("closed", 0), reuse=reuse)
             if claim.holder != DIRECT and rows[key].claim_of(claim.holder) and not row.claim_of(claim.holder):
                 edits[members_prefix(claim.holder) + token(change.id)] = {}
-                edits[file_key(claim.holder)] = {**file, "name": claim.holder}
+                file = edits.get(file_key(claim.holder)) or file
+                only = key if file.get("only", key) == key else ""
+                edits[file_key(claim.holder)] = {**file, "name": claim.holder, "only": only}
             outcomes.append((outcome, rows[key]))
         return edits | catalog.retire(owned, rows, found[LAYOUT]), outcomes
 
@@ -59,16 +61,26 @@ def delete(catalog: Catalog, document_ids: Sequence[str], ticket: int) -> set[st
 
 
 def close(catalog: Catalog, tickets: Mapping[str, int]) -> dict[str, int]:
-    """Record that these files were read in full, which bars older readings. Returns the newest tickets."""
+    """Record that these files were read in full, which bars older readings.
 
-    def decide(names: Sequence[str], found: Mapping[str, Json]) -> tuple[Edits, dict[str, int]]:
-        closed = {name: max(tickets[name], found.get(file_key(name), {}).get("closed", 0)) for name in names}
-        return {file_key(name): {"name": name, "closed": closed[name]} for name in names}, closed
+    Returns those that need a sweep, each with its newest ticket. Most files have only ever held one
+    document, and checking these together saves two calls for each.
+    """
 
-    newest: dict[str, int] = {}
+    def decide(names: Sequence[str], found: Mapping[str, Json]) -> tuple[Edits, list[Json]]:
+        files = [{"closed": 0, **found.get(file_key(name), {}), "name": name} for name in names]
+        files = [file | {"closed": max(file["closed"], tickets[file["name"]])} for file in files]
+        return {file_key(file["name"]): file for file in files}, files
+
+    files: list[Json] = []
     for names in _parts(list(tickets), 3 * GROUP):
-        newest |= catalog.change([file_key(name) for name in names], partial(decide, names))
-    return newest
+        files += catalog.change([file_key(name) for name in names], partial(decide, names))
+    found = catalog.get({file["only"] for file in files if file.get("only")})
+    return {
+        file["name"]: file["closed"]
+        for file in files
+        if not _renewed(found.get(file.get("only", "")), file["name"], file["closed"])
+    }
 
 
 def sweep(catalog: Catalog, name: str, ticket: int, cursor: str | None) -> tuple[int, int, str | None]:
@@ -81,15 +93,24 @@ def sweep(catalog: Catalog, name: str, ticket: int, cursor: str | None) -> tuple
     keys = [DOCUMENTS + member.removeprefix(prefix) for member in members]
     found = catalog.get(keys)
     edit = partial(claims.withdraw, holder=name, ticket=ticket)
-    stale = [key for key in keys if not edit(Row.from_json(found.get(key))).claim_of(name)]
+    stale = [key for key in keys if not _renewed(found.get(key), name, ticket)]
     gone = sum(len(_remove(catalog, part, edit, members=name)) for part in _parts(stale))
     return gone, len(keys) - len(stale), cursor
 
 
 def forget(catalog: Catalog, name: str, ticket: int) -> None:
     """Stop listing a file, if it holds nothing. Its ticket stays, to bar older readings."""
+
+    def unname(row: Json) -> Json:
+        return {key: value for key, value in row.items() if key != "name" or row["closed"] != ticket}
+
     if not catalog.page(members_prefix(name), None)[0]:
-        catalog.update(file_key(name), lambda row: {"closed": ticket} if row["closed"] == ticket else row)
+        catalog.update(file_key(name), unname)
+
+
+def _renewed(row: Json | None, holder: str, ticket: int) -> bool:
+    claim = Row.from_json(row).claim_of(holder)
+    return claim is not None and claim.ticket >= ticket
 
 
 def _remove(catalog: Catalog, keys: Sequence[str], edit: Callable[[Row], Row], *, members: str) -> list[str]:

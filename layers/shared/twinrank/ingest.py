@@ -4,7 +4,7 @@ import hashlib
 import json
 import secrets
 import time
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict, dataclass
 from itertools import islice
@@ -23,7 +23,7 @@ Item = Document | Problem
 _SWEEPERS = 8  # threads that list what files used to hold
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Given:
     """A source whose content is already in hand."""
 
@@ -182,6 +182,7 @@ class Ingest:
             trail.update(repr(_id(item)).encode())
         if cursor.position and trail.hexdigest() != cursor.trail:
             # The file changed since the cursor was made, so what it skips was never written.
+            items.close()
             cursor.ticket, cursor.position, cursor.partial = self._catalog.ticket(), 0, None
             return self._read(source, cursor, pipeline, report, late)
         for position, item in enumerate(items, cursor.position):
@@ -214,7 +215,7 @@ def _id(item: Item) -> str | None:
     return item.id if isinstance(item, Document) else item.document_id
 
 
-def _items(source: Source, report: Report) -> Iterator[Item]:
+def _items(source: Source, report: Report) -> Generator[Item, None, None]:
     """A source that cannot be fetched does not fail its neighbours."""
     try:
         yield from source.read()
