@@ -228,3 +228,10 @@ def test_the_report_holds_users_text_as_text_and_loads_nothing(bench):
     assert "&#34;&gt;&lt;img src=x&gt;{{ 7 * 7 }}" in page
     assert "<svg" in page
     assert not any(tag in page for tag in ("<img", "<script", "<link", "url(", "//"))
+
+
+def test_a_cap_on_chunks_is_not_mistaken_for_other_weights(bench):
+    query = bench.query_for(["long#1"], ["long#0", "long#1", "a"], [])
+    _, rankings = evaluate(bench, [query], {"per_document": 1})
+    assert list(rankings) == ["dense", "bm25", "minmax", "rrf", "hybrid"]
+    assert rankings["hybrid"][query.id] == ["long#0", "a#0"]

@@ -115,8 +115,9 @@ def _of_kind(ids: Collection[str], scores: Mapping[str, Scores], pairs: Sequence
 
 
 def _latency(batch: Batch, system: str) -> dict[str, float]:
-    """The first search loads a model or starts a function, so it counts only if it is alone."""
-    times = [evaluate_systems.milliseconds(each, system) for each in batch.retrievals[1:] or batch.retrievals]
+    """The first searches wait for a model to load or a function to start, so they count only if alone."""
+    warm = batch.retrievals[runs.AT_ONCE :] or batch.retrievals[-1:]
+    times = [evaluate_systems.milliseconds(each, system) for each in warm]
     return {f"p{share}_ms": round(float(np.percentile(times, share)), 1) for share in (50, 95)}
 
 

@@ -1,7 +1,8 @@
 """The rows of an evaluation: every ranking that one explained search can give."""
 
 from collections import defaultdict
-from collections.abc import Collection
+from collections.abc import Callable, Collection
+from functools import partial
 
 from twinrank.fusion import fuse
 from twinrank.models import LEGS, Json
@@ -10,6 +11,7 @@ from twinrank_workbench.runs import Batch, Retrieval, Run
 
 # The keys of `moves`, in the order that search takes them. The reranking model, the last, gives "hybrid".
 STEPS = ("learned", "boost", "recency")
+PLAIN = {"k": DEFAULT_K, "weights": {"dense": 1, "bm25": 1}}
 DESCRIPTIONS = {
     "dense": "the dense list alone",
     "bm25": "the BM25 list alone",
@@ -26,13 +28,18 @@ DESCRIPTIONS = {
 def runs(batch: Batch) -> dict[str, Run]:
     """Plain fusion gets a row if anything moved a hit, and so does each step on the way to "hybrid"."""
     found = batch.retrievals
-    ladder = {"rrf": {each.query.id: _plain(each) for each in found}}
-    for count, name in enumerate(("weights", *STEPS)):
-        if count and not any(name in entry.get("moves", ()) for each in found for entry in each.fused):
-            continue
-        run = {each.query.id: _after(each, STEPS[:count]) for each in found}
-        if run != list(ladder.values())[-1]:
-            ladder[f"rrf+{name}"] = run
+    steps: dict[str, Callable[[Retrieval], list[str]]]
+    steps = {"rrf": partial(_fused, settings=PLAIN), "rrf+weights": _fused}
+    steps |= {
+        f"rrf+{step}": partial(_after, steps=STEPS[:count])
+        for count, step in enumerate(STEPS, start=1)
+        if any(step in entry.get("moves", ()) for each in found for entry in each.fused)
+    }
+    ladder: dict[str, Run] = {}
+    for name, order in steps.items():
+        run = {each.query.id: order(each) for each in found}
+        if run not in list(ladder.values())[-1:]:
+            ladder[name] = run
     hybrid = batch.run("hybrid")
     if list(ladder.values())[-1] == hybrid:
         ladder.popitem()
@@ -47,8 +54,11 @@ def milliseconds(retrieval: Retrieval, system: str) -> float:
     return retrieval.ms["total"] - (0 if system == "hybrid" else retrieval.ms.get("rerank", 0))
 
 
-def _plain(retrieval: Retrieval) -> list[str]:
-    ranked = fuse(retrieval.lists["dense"], retrieval.lists["bm25"], DEFAULT_K, 1, 1)
+def _fused(retrieval: Retrieval, settings: Json | None = None) -> list[str]:
+    """Rank fusion alone, with these settings or else the search's own."""
+    settings = settings or retrieval.settings
+    lists, weights = retrieval.lists, settings["weights"]
+    ranked = fuse(lists["dense"], lists["bm25"], settings["k"], weights["dense"], weights["bm25"])
     return retrieval.collapse(hit.chunk.id for hit in ranked)
 
 
@@ -56,8 +66,6 @@ def _after(retrieval: Retrieval, steps: Collection[str]) -> list[str]:
     """The order as it stood after these steps, from the change that each made to a score."""
 
     def place(entry: Json) -> float:
-        if not steps:
-            return float(entry.get("fused_rank") or entry["rank"] or "inf")
         moves = entry.get("moves", {})
         return -round(float(entry["score"] + sum(moves.get(step, 0) for step in steps)), 12)
 

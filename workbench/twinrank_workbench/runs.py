@@ -23,6 +23,7 @@ METRICS = {
 }
 MAIN = "ndcg@10"
 PAUSES = (0.25, 1.0)  # seconds before each further attempt at a query
+AT_ONCE = 4  # searches on a remote target
 GIVE_UP_AFTER = 10  # queries in a row that no attempt could answer
 
 Run = dict[str, list[str]]  # judged units, best first, by query id
@@ -165,7 +166,7 @@ def retrieve(
 
     batch = Batch([], {}, known)
     # Searches on this machine would compete for its cores and spoil each other's timings.
-    pool = ThreadPoolExecutor(1 if target.folder else 4)
+    pool = ThreadPoolExecutor(1 if target.folder else AT_ONCE)
     try:
         with progress("Searching", len(queries)) as advance:
             for query, result in zip(queries, pool.map(search, queries), strict=True):
