@@ -79,7 +79,7 @@ def index_paths(
     with terminal.progress("indexing", _expected(list(found)) if sys.stderr.isatty() else None) as advance:
         report = sending.sync(target, sources, options, advance)
     if target.folder:
-        target.finish({"operation": "tidy"})
+        target.finish({"operation": "maintain"})
     report["problems"] += map(asdict, problems)
     report["warnings"] += (asdict(Problem("", note)) for note in names.notes)
     return {"files": len(found), **report, "pruned" if prune else "gone": gone, "skipped": dict(walk.skipped)}

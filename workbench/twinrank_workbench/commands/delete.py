@@ -29,7 +29,7 @@ def run(args: argparse.Namespace) -> int:
     else:
         report = target.finish({"operation": "delete", "ids": args.ids})
     if target.folder:
-        target.finish({"operation": "tidy"})
+        target.finish({"operation": "maintain"})
     indexing.show_problems(report)
     if args.json:
         terminal.print_json(report)
