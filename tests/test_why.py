@@ -174,6 +174,12 @@ def test_an_attached_index_is_searched_for_the_document(local, tmp_path):
     assert why(attached, "absent")["verdict"] == "not_seen"
 
 
+def test_a_chunk_past_what_a_look_up_returns_is_still_found(local, monkeypatch):
+    monkeypatch.setattr("twinrank.api.MOST_CHUNKS", 1)
+    Ingest(local.stores).put([Document("long", "beta " * 300 + "\n\n" + "gamma " * 300)])
+    assert why(local, "long#1", depth=2)["verdict"] == "no_shared_terms"
+
+
 def test_a_remote_target_gives_the_same_answer(local, tmp_path):
     with running(Server(local, tmp_path / "judged.csv", 0)) as server:
         assert why(open_target(server.url), "d4", depth=2) == why(local, "d4", depth=2)

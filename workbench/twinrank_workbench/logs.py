@@ -76,8 +76,8 @@ def _records(file: IO[str], name: str | Path) -> Iterator[str]:
     """Each line, except that an indented event, as `sam logs` prints it, is one record."""
     held: list[str] = []
     size = 0
-    for line in iter(partial(file.readline, MAX_EVENT_CHARACTERS), ""):
-        if _ARRAY.match(line):
+    for number, line in enumerate(iter(partial(file.readline, MAX_EVENT_CHARACTERS), "")):
+        if number == 0 and _ARRAY.match(line):
             raise InvalidRequest(f"{name}: is a JSON array; write one event a line, as jq -c '.[]' does")
         if held and line.startswith((" ", "\t", "}")) and size < MAX_EVENT_CHARACTERS:
             held.append(line)
@@ -125,8 +125,8 @@ def _parse(records: Iterable[str], origin: str, tally: Tally | None) -> Iterator
             yield event
         else:
             raise InvalidRequest(
-                f"{origin}: holds log_version {json.dumps(event['log_version'])[:20]}, and this twinrank reads"
-                f" version {LOG_VERSION}"
+                f"{origin}: holds log_version {json.dumps(event['log_version'])[:20]},"
+                f" and this twinrank reads version {LOG_VERSION}"
             )
 
 

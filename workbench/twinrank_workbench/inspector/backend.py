@@ -12,6 +12,7 @@ from twinrank.profiles import Strict
 from twinrank_workbench import judgments
 from twinrank_workbench.targets import Target
 from twinrank_workbench.why.diagnosis import diagnose
+from twinrank_workbench.why.evidence import explained
 
 EXAMPLES = 8
 
@@ -55,9 +56,7 @@ class Inspector:
     def _search(self, request: Json) -> Json:
         """Not logged: every move of a slider would count as a search that nobody clicked."""
         limit = contract.parse(contract.SearchRequest, request).limit
-        reply = self._target.call({**request, "explain": True, "limit": 1}, log=False)
-        if "explain" not in reply:
-            raise InvalidRequest("depth: both lists do not fit in one reply; lower it")
+        reply = explained(self._target, request)
         explain = reply["explain"]
         analyser = analysis.analyser(explain["settings"]["language"], explain["settings"]["analyser_version"])
         terms = {term["text"] for term in explain["terms"] if term["field"] == "body"}

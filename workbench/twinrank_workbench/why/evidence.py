@@ -81,7 +81,7 @@ class Prober:
         evidence = self._search()
         look_up(self._target, evidence)
         if evidence.indexed is None:
-            self._find_attached(evidence)
+            self._find_by_search(evidence)
         if evidence.passing:
             for leg in LEGS:
                 if evidence.reports[leg]["status"] == "ok" and evidence.rank(leg) is None:
@@ -97,11 +97,8 @@ class Prober:
         return None if any("reason" in report for report in evidence.reports.values()) else evidence
 
     def _search(self, **changes: Any) -> Evidence:
-        # One hit, so that `explain` has all the room in a reply.
-        request = {**self._request, **changes, "explain": True, "limit": 1, "offset": 0}
-        reply = self._target.call(request, log=False)
-        if "explain" not in reply:
-            raise InvalidRequest("depth: both lists do not fit in one reply; lower it")
+        request = {**self._request, **changes}
+        reply = explained(self._target, request)
         explain, first = reply["explain"], self._parsed.offset + 1
         return Evidence(
             self._name,
@@ -124,8 +121,8 @@ class Prober:
                 if trial.rank(leg) or count < depth:
                     return
 
-    def _find_attached(self, evidence: Evidence) -> None:
-        """An attached index has no catalog, so its chunks can be found only by searching for them."""
+    def _find_by_search(self, evidence: Evidence) -> None:
+        """For where the catalog cannot say, as with an attached index."""
         rows = evidence.own([row for leg in LEGS for row in evidence.lists[leg]])
         for filter in ({"document_id": self._name}, None):
             if trial := self.trial(filter=filter, mode="hybrid", depth=MAX_DEPTH, rerank=False):
@@ -134,6 +131,14 @@ class Prober:
                 evidence.indexed = True
                 evidence.chunks = list({row["id"]: _chunk(row) for row in rows}.values())
                 return
+
+
+def explained(target: Target, request: Json) -> Json:
+    """An unlogged search with one hit, so that `explain` has all the room in the reply."""
+    reply = target.call({**request, "explain": True, "limit": 1, "offset": 0}, log=False)
+    if "explain" not in reply:
+        raise InvalidRequest("depth: both lists do not fit in one reply; lower it")
+    return reply
 
 
 def reports(search: Json) -> dict[str, Json]:
@@ -156,7 +161,7 @@ def look_up(target: Target, evidence: Evidence) -> None:
             if len(document["chunks"]) < document["count"]:  # a reply holds only the first of very many
                 listed = evidence.own([row for leg in LEGS for row in evidence.lists[leg] if "text" in row])
                 evidence.chunks = list({c.id: c for c in [*evidence.chunks, *map(_chunk, listed)]}.values())
-                evidence.indexed |= bool(listed)
+                evidence.indexed = True if evidence.chunks else None
             return
     evidence.indexed = False
 

@@ -16,7 +16,7 @@ VERDICTS = {
     "found": "is in the results",
     "earlier_page": "is on an earlier page",
     "not_indexed": "is not indexed",
-    "not_seen": "was not found in the attached index",
+    "not_seen": "was not returned by any search",
     "no_text": "is indexed, but has no chunks to find",
     "filtered_out": "is filtered out",
     "failed": "was lost with the whole search, which failed",
@@ -68,7 +68,7 @@ def _absence(evidence: Evidence) -> Finding | None:
     if evidence.terms is None:
         return None
     if evidence.indexed is None:
-        text = "No search, by its id or without the filter, returned it; an attached index cannot say more."
+        text = "It was sought by its id and with no filter. The target cannot say if it is indexed."
         return Finding("not_seen", text + _lookalikes(evidence))
     if not evidence.chunks:
         return Finding("no_text", "The catalog lists it, but the dense index holds no chunk of it.")
