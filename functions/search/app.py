@@ -1,5 +1,10 @@
 """The search function, for API Gateway, Step Functions and `sam local invoke`."""
 
+# ruff: noqa: E402
+import gc
+
+gc.disable()  # imports make no garbage, and looking for it is a twelfth of a cold start
+
 import os
 from functools import cache
 from typing import Any
@@ -12,6 +17,9 @@ from twinrank.api import Api
 from twinrank.models import Json
 from twinrank.settings import Settings
 from twinrank.wiring import aws_stores
+
+gc.freeze()
+gc.enable()
 
 MARGIN_MS = 250  # to rank, log and reply once the legs have had their time
 

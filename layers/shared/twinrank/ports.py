@@ -108,7 +108,8 @@ class Table(Protocol):
 class Source(Protocol):
     """A file of documents. Ingest reads it only after taking a ticket, so it sees the newest."""
 
-    name: str
+    @property
+    def name(self) -> str: ...
 
     def read(self) -> Iterator[Document | Problem]:
         """Its content as it is now: nothing if it is gone, a `Problem` for what cannot be read."""
