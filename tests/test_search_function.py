@@ -94,6 +94,12 @@ def test_a_search_logs_one_event_under_its_request_id_and_its_metrics(invoke, lo
     assert (metrics["ZeroResult"], metrics["Degraded"]) == ([1], [0])
 
 
+def test_a_probe_is_logged_apart_from_traffic(invoke, logged, capsys):
+    invoke({"query": "keys", "probe": True})
+    assert [event["message"] for event in logged()] == ["probe"]
+    assert capsys.readouterr().out == ""
+
+
 def test_a_click_is_logged_in_both_forms(invoke, logged):
     click = {"query_id": "abc-1", "id": "keys.md#0"}
     assert invoke(click) == invoke({"operation": "feedback", **click}) == {"recorded": True}

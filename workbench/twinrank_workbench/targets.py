@@ -29,7 +29,7 @@ class Target(ABC):
 
     @abstractmethod
     def call(self, payload: Json, *, log: bool = True) -> Json:
-        """One round trip. With `log=False`, a search stays out of a local rank log."""
+        """One round trip. With `log=False`, a search is not traffic: only a function logs it, as a probe."""
 
     def finish(self, payload: Json) -> Json:
         """Send a resumable operation until it is done, and return its last reply."""
@@ -80,6 +80,7 @@ class StackTarget(Target):
         return outputs
 
     def call(self, payload: Json, *, log: bool = True) -> Json:
+        payload = _marked(payload, log)
         function = self.outputs["SearchFunction" if _reads(payload) else "IngestFunction"]
         body = json.dumps(
             {**payload, "max_reply_bytes": replies.LAMBDA_BYTES} if _reads(payload) else payload
@@ -104,7 +105,7 @@ class HttpTarget(Target):
     def call(self, payload: Json, *, log: bool = True) -> Json:
         if not _reads(payload):
             raise InvalidRequest(f"--target {self.name} only reads; use --target stack:NAME for this")
-        return dict(self._client.call(payload))
+        return dict(self._client.call(_marked(payload, log)))
 
 
 def open_target(spec: str | None, *, create: bool = False) -> Target:
@@ -143,6 +144,10 @@ def _own_folder(folder: Path) -> Path:
         folder.mkdir(parents=True, exist_ok=True)
         (folder / ".gitignore").write_text("*\n")
     return folder
+
+
+def _marked(payload: Json, log: bool) -> Json:
+    return payload if log or "query" not in payload else {**payload, "probe": True}
 
 
 def _reads(payload: Json) -> bool:

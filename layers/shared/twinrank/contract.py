@@ -55,6 +55,9 @@ class SearchRequest(Strict):
     )
     recency: Recency | None = Field(None, description="Lift recent hits")
     rerank: bool | None = Field(None, description="Reorder the top hits with the reranking model")
+    probe: bool = Field(
+        False, description="Not a user's search: log it apart, and keep it out of the metrics"
+    )
 
 
 class FeedbackRequest(Strict):

@@ -78,8 +78,8 @@ class RankLog:
             "settings": settings,
             **_packed(fused),
         }
-        self._logger.info("search", extra=event)
-        if self._metrics:
+        self._logger.info("probe" if search.request.probe else "search", extra=event)
+        if self._metrics and not search.request.probe:
             self._emit_metrics(event)
 
     def feedback(self, click: FeedbackRequest) -> None:

@@ -47,7 +47,7 @@ def run(args: argparse.Namespace) -> int:
     out.print(
         f"\nNext, with TWINRANK_TARGET={shlex.quote(target.name)} in the environment:\n"
         '  twinrank search "how long does a refund take?"\n'
-        "  twinrank why WS210 ws200\n"
+        '  twinrank why "return a broken station and get my money back" damaged\n'
         "  twinrank serve\n"
         f"  twinrank eval {shlex.quote(str(SAMPLE / 'judgments.csv'))}",
         soft_wrap=True,
