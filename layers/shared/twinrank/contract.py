@@ -39,24 +39,28 @@ class SearchRequest(Strict):
     """A setting left out comes from the profile, or else from the defaults."""
 
     query: Query = Field(description="Plain text, never parsed as syntax")
-    limit: Count = Field(10, description="How many hits to return")
-    offset: int = Field(0, ge=0, le=2 * MAX_DEPTH, description="How many to skip; it never changes the depth")
-    depth: Depth | None = Field(None, description="How many candidates each leg gives")
-    k: RankConstant | None = Field(None, description="The constant in weight / (k + rank)")
-    weights: Weights | None = Field(None, description="Multiplies each leg's contribution")
-    mode: Literal["hybrid", "dense", "bm25"] = "hybrid"
-    filter: dict[str, Any] | None = Field(None, description="A filter with S3 Vectors' operators")
-    per_document: Count | None = Field(None, description="The most chunks from one document")
-    vector: list[float] | None = Field(None, max_length=4096, description="A ready query embedding")
-    explain: bool = Field(False, description="Also return both input lists and all that ranking used")
-    profile: Name | Profile | None = Field(None, description="A deployed profile's name, or a whole profile")
-    boosts: list[Boost] | None = Field(
-        None, max_length=10, description="Lift or lower hits that pass a filter"
+    limit: Count = Field(default=10, description="How many hits to return")
+    offset: int = Field(
+        default=0, ge=0, le=2 * MAX_DEPTH, description="How many to skip; it never changes the depth"
     )
-    recency: Recency | None = Field(None, description="Lift recent hits")
-    rerank: bool | None = Field(None, description="Reorder the top hits with the reranking model")
+    depth: Depth | None = Field(default=None, description="How many candidates each leg gives")
+    k: RankConstant | None = Field(default=None, description="The constant in weight / (k + rank)")
+    weights: Weights | None = Field(default=None, description="Multiplies each leg's contribution")
+    mode: Literal["hybrid", "dense", "bm25"] = "hybrid"
+    filter: dict[str, Any] | None = Field(default=None, description="A filter with S3 Vectors' operators")
+    per_document: Count | None = Field(default=None, description="The most chunks from one document")
+    vector: list[float] | None = Field(default=None, max_length=4096, description="A ready query embedding")
+    explain: bool = Field(default=False, description="Also return both input lists and all that ranking used")
+    profile: Name | Profile | None = Field(
+        default=None, description="A deployed profile's name, or a whole profile"
+    )
+    boosts: list[Boost] | None = Field(
+        default=None, max_length=10, description="Lift or lower hits that pass a filter"
+    )
+    recency: Recency | None = Field(default=None, description="Lift recent hits")
+    rerank: bool | None = Field(default=None, description="Reorder the top hits with the reranking model")
     probe: bool = Field(
-        False, description="Not a user's search: log it apart, and keep it out of the metrics"
+        default=False, description="Not a user's search: log it apart, and keep it out of the metrics"
     )
 
 
@@ -66,8 +70,8 @@ class FeedbackRequest(Strict):
 
 
 class DocumentsRequest(Strict):
-    ids: list[Id] = Field([], max_length=1000, description="Documents to look up")
-    chunks: bool = Field(False, description="Also return their chunks")
+    ids: list[Id] = Field(default=[], max_length=1000, description="Documents to look up")
+    chunks: bool = Field(default=False, description="Also return their chunks")
 
 
 class Passage(TypedDict):

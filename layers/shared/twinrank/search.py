@@ -16,6 +16,8 @@ from twinrank.models import LEGS, Candidate, Chunk, Json, Layout, Leg, LexicalQu
 from twinrank.ports import Stores
 from twinrank.settings import Settings
 
+Outcome = tuple[list[Candidate], LegReport]
+
 CACHED_QUERIES = 256  # embeddings only: results are never cached
 FLOAT32 = (1e-18, 1e18)  # the sizes whose squares a float32 can hold
 
@@ -44,7 +46,7 @@ class Search:
 
     @property
     def degraded(self) -> bool:
-        return any("reason" in report for report in (*self.legs.values(), self.rerank or {}))
+        return any("reason" in report for report in (*self.legs.values(), self.rerank) if report)
 
     def settings(self) -> Json:
         described = {**self.plan.describe(), "mode": self.request.mode}
@@ -117,7 +119,7 @@ class Searcher:
         wanted = [] if search.filter == filters.NOTHING else [leg for leg in LEGS if mode in (leg, "hybrid")]
         revisions = Revisions(lambda ids: self._read["live"](partial(self._catalog.live, ids)))
 
-        dense = partial(_attempt, partial(self._dense, search, revisions))
+        dense: Callable[[], Outcome] = partial(_attempt, partial(self._dense, search, revisions))
         if "dense" in wanted and self._stores.remote:
             dense = spawn(dense).result
         search.layout = self.layout()
@@ -209,7 +211,7 @@ def ms_since(start: float) -> float:
     return round((time.perf_counter() - start) * 1000, 1)
 
 
-def _attempt(retrieve: Callable[[], Filled]) -> tuple[list[Candidate], LegReport]:
+def _attempt(retrieve: Callable[[], Filled]) -> Outcome:
     start = time.perf_counter()
     try:
         filled = retrieve()
