@@ -20,6 +20,8 @@ VERSION = 1
 PAIR_WEIGHT = 0.2
 TITLE_WEIGHT = 0.3
 PHRASE_WEIGHT = 2.0
+VARIANT_WEIGHT = 0.5
+SHORT_QUERY = 4  # words; a longer one has enough others to match
 MAX_TERMS = 256
 
 NO_LANGUAGE = "none"
@@ -70,7 +72,7 @@ class Analyser:
         text_words, text_variants = self.split(text)
         return {
             "body": [*title_words, *title_variants, *text_words, *text_variants],
-            "pairs": _pairs(title_words) + _pairs(text_words),
+            "pairs": pairs(title_words) + pairs(text_words),
             "title": [*title_words, *title_variants],
         }
 
@@ -80,13 +82,22 @@ class Analyser:
             text = text.lower()  # caps lock, not a row of acronyms
         plain, variants = self.split(text)
         weights: dict[tuple[str, str], float] = {}
-        for term in Counter([*plain, *variants]):
-            weights["body", term] = 1
-            weights["title", term] = TITLE_WEIGHT
-        for pair in _pairs(plain):
+        # A spelling with digits names one thing. Any other mostly repeats the words that it is made of.
+        counted = {term: 1 if any(map(str.isdigit, term)) else VARIANT_WEIGHT for term in variants}
+        for term, weight in (counted | {term: count**0.5 for term, count in Counter(plain).items()}).items():
+            weights["body", term] = weight
+            weights["title", term] = weight * TITLE_WEIGHT
+        for pair in pairs(plain):
             weights["pairs", pair] = PAIR_WEIGHT
+        if len(plain) <= SHORT_QUERY:
+            # A pair is its two terms run together, so "note book" and "notebook" can find each other.
+            for pair in pairs(plain):
+                weights.setdefault(("body", pair), PAIR_WEIGHT)
+            for term in (*plain, *variants):
+                if len(term) > 4:
+                    weights.setdefault(("pairs", term), PAIR_WEIGHT)
         for phrase in _PHRASE.findall(text):
-            for pair in _pairs(self.split(phrase)[0]):
+            for pair in pairs(self.split(phrase)[0]):
                 weights["pairs", pair] = PHRASE_WEIGHT
         terms = [Term(field, term, weight) for (field, term), weight in weights.items()]
         return sorted(terms, key=lambda term: -term.weight)[:MAX_TERMS]
@@ -129,7 +140,7 @@ class Analyser:
             return str(self._stemmer.stemWord(word))
 
 
-def _pairs(terms: Sequence[str]) -> list[str]:
+def pairs(terms: Sequence[str]) -> list[str]:
     return [first + second for first, second in pairwise(terms)]
 
 

@@ -25,6 +25,7 @@ _BOUNDARIES = tuple(
         r"\s+|[，、；]",
     )
 )
+_HEADING = re.compile(r"(?:#{1,6} [^\n]*\n\s*)+")
 
 
 class _Piece(NamedTuple):
@@ -67,7 +68,7 @@ def split(document: Document, embedder: Embedder) -> list[str]:
             yield chunk
 
     whole = _Piece(0, len(text), size(0, len(text)), 0)
-    pieces = [whole] if whole.size <= 1 else list(_pieces(text, whole, 0, size))
+    pieces = [whole] if whole.size <= 1 else _with_headings(text, _pieces(text, whole, 0, size))
     return [chunk for start, end in _pack(pieces) for chunk in fitted(text[start:end].strip())]
 
 
@@ -88,7 +89,20 @@ def _pieces(text: str, piece: _Piece, level: int, size: Callable[[int, int], flo
         yield from _pieces(text, part, level + 1, size)
 
 
+def _with_headings(text: str, pieces: Iterator[_Piece]) -> list[_Piece]:
+    """Join each heading to the piece after it, so that no chunk ends with one."""
+    joined = [next(pieces)]
+    for piece in pieces:
+        last = joined[-1]
+        if last.size + piece.size <= 1 and _HEADING.fullmatch(text, last.start, last.end):
+            joined[-1] = last._replace(end=piece.end, size=last.size + piece.size)
+        else:
+            joined.append(piece)
+    return joined
+
+
 def _pack(pieces: list[_Piece]) -> Iterator[tuple[int, int]]:
+    """Where each chunk starts and ends: at the last of the strongest boundaries that leave it full enough."""
     first = 0
     while first < len(pieces):
         filled, stop, best = pieces[first].size, first + 1, None

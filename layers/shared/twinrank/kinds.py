@@ -11,6 +11,7 @@ _CODE = re.compile(
     r"|\b[a-z]{2,}(?:[A-Z][a-z]|\.[a-z]{2})|[a-z](?:Error|Exception)\b|\bv?\d+\.\d+\.\d"
 )
 _ACRONYM = re.compile(r"[A-Z][A-Z&/]{1,5}\d?s?|[A-Z]\d")
+_MODEL_NUMBER = re.compile(r"(?!\d+(?:st|nd|rd|th|s)$)(?=.*\d)(?=.*[A-Za-z])[A-Za-z\d/.-]{4,}")
 _ASKING = frozenset(
     "what how why when where which who whose can could does do did is are should will would".split()  # noqa: SIM905
 )
@@ -26,7 +27,7 @@ def classify(query: str) -> Kind:
     if short and _CODE.search(query):
         return "code"
     asking = words[0].lower() in _ASKING or query.rstrip().endswith(("?", "？", "؟"))
-    if short and not asking and any(map(_is_model_number, words)):
+    if short and not asking and _names_a_model(words):
         return "product"
     shouting = query.isupper() and any(len(word) > 6 for word in words)
     if not shouting and 3 * sum(bool(_ACRONYM.fullmatch(word)) for word in words) >= len(words):
@@ -34,11 +35,9 @@ def classify(query: str) -> Kind:
     return "question" if asking else "other"
 
 
-def _is_model_number(word: str) -> bool:
-    digits = sum(map(str.isdigit, word))
-    return (
-        word.isascii()
-        and len(word) >= 4
-        and digits >= 1
-        and any(map(str.isupper if digits == 1 else str.isalpha, word))
+def _names_a_model(words: list[str]) -> bool:
+    """Letters and digits in one word (KX-TG1032), or a name and then a short number (Pixel 8)."""
+    return any(
+        _MODEL_NUMBER.fullmatch(word) or (word.isdigit() and len(word) < 4 and before != before.lower())
+        for before, word in zip(["", *words], words, strict=False)
     )

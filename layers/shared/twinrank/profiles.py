@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 
+from twinrank import filters
 from twinrank.errors import InvalidRequest, Misconfigured
 from twinrank.features import Feature
 from twinrank.kinds import Kind
@@ -97,6 +98,20 @@ def load(folder: str, name: str) -> Profile:
     if not folder or not path.is_file():
         raise InvalidRequest(f"profile: there is none named {name!r}")
     try:
-        return Profile.model_validate_json(path.read_text(encoding="utf-8-sig"))
+        profile = Profile.model_validate_json(path.read_text(encoding="utf-8-sig"))
+        parse_boosts(profile.boosts, "boosts")
     except ValidationError as error:
         raise Misconfigured(f"profile {name!r}: {explain_invalid(error)}") from None
+    except InvalidRequest as error:
+        raise Misconfigured(f"profile {name!r}: {error}") from None
+    except UnicodeDecodeError:
+        raise Misconfigured(f"profile {name!r}: save it as UTF-8") from None
+    if profile.name != name:  # a copied file would be logged under its original's name
+        raise Misconfigured(f"profile {name!r}: its name is {profile.name!r}; make the two the same")
+    return profile
+
+
+def parse_boosts(boosts: list[Boost], field: str) -> tuple[tuple[filters.Filter, float], ...]:
+    return tuple(
+        (filters.parse(each.filter, f"{field}.{n}.filter"), each.factor) for n, each in enumerate(boosts)
+    )

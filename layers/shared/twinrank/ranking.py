@@ -13,7 +13,7 @@ from twinrank.fusion import Ranked as Ranked
 from twinrank.fusion import fuse
 from twinrank.kinds import Kind, classify
 from twinrank.models import Candidate, Json
-from twinrank.profiles import Linear, Profile, Recency, Route, Weights
+from twinrank.profiles import Linear, Profile, Recency, Route, Weights, parse_boosts
 
 DEFAULT_K = 5
 DEFAULT_DEPTH = 50
@@ -83,10 +83,7 @@ def resolve(request: SearchRequest, profile: Profile | None) -> Plan:
         kind=kind,
         route=None if route is _NO_ROUTE else kind,
         linear=saved.linear if adaptive else None,
-        boosts=tuple(
-            (filters.parse(boost.filter, f"{field}.{n}.filter"), boost.factor)
-            for n, boost in enumerate(boosts)
-        ),
+        boosts=parse_boosts(boosts, field),
         recency=request.recency or saved.recency,
         rerank=saved.rerank if request.rerank is None else request.rerank,
         rerank_depth=saved.rerank_depth,

@@ -96,8 +96,8 @@ def _compound(text: str, segments: list[tuple[int, int]], is_stop: Callable[[str
     if len(segments) > 1:
         start, end = segments[0][0], segments[-1][1]
         joined = "".join(text[a:b] for a, b in segments)
-        if len(joined) <= MAX_JOINED:
+        if len(joined) <= MAX_JOINED and not _DOTTED.fullmatch(text, start, end):
             yield Word(start, end, joined, variant=True)
         for number in _DOTTED.finditer(text, start, end):
-            if "." in number[0]:  # or 2.31 and 23.1 would differ in no whole term
+            if "." in number[0]:  # a number keeps its dots, or 2.31 would be 23.1
                 yield Word(*number.span(), number[0], variant=True)
