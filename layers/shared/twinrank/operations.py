@@ -54,7 +54,7 @@ class _Operations:
             "sources": self._sources,
             "owners": self._owners,
             "folders": self._folders,
-            **dict.fromkeys(("reindex", "collect", "maintain", "tidy"), self._upkeep),
+            **dict.fromkeys(("reindex", "collect", "maintain"), self._upkeep),
             "doctor": self._doctor,
         }
 
@@ -130,7 +130,7 @@ class _Operations:
         return {"ok": all(finding.ok for finding in findings), "findings": [asdict(f) for f in findings]}
 
     def _upkeep(self, fields: Json) -> Json:
-        """`reindex`, `collect`, `maintain` and `tidy` share their steps, and differ in which they take."""
+        """`reindex`, `collect` and `maintain` share their steps, and differ in which they take."""
         state = parse(payloads.Upkeep, fields).model_dump()
         stores, catalog, late = self._stores, self._catalog, lateness()
 
@@ -153,8 +153,7 @@ class _Operations:
         state["collected"] += collected
         if collect_wait == 0:
             return reply(0)
-        # Wait once only, or steady writes would keep this going. The routine operations leave the rest to
-        # their next run.
+        # Wait once only, or steady writes would keep this going. `maintain` can leave it to its next run.
         wait = max(drop_wait or 0, collect_wait or 0)
         if wait and not state["waited"] and (state["reason"] or self._name == "collect"):
             state["waited"] = True
