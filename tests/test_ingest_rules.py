@@ -174,16 +174,16 @@ def test_a_backend_that_refuses_everything_ends_the_run_early(local, store, meth
 def test_throttling_of_every_third_call_is_retried(aws_stores, backends, tmp_path, monkeypatch):
     rig = Rig(LoggedTarget(aws_stores, tmp_path))
     monkeypatch.setattr("time.sleep", lambda _: None)
-    documents = [doc(f"d{n}", "A") for n in range(90)]
+    documents = [doc(f"d{n}", "A") for n in range(320)]  # enough for a catalog read of four calls
     try:
         for server in backends.servers.values():
             server.fail("429", every=3)
         report = rig.ingest().put(documents)
     finally:
         backends.heal()
-    assert report.indexed + len(report.problems) == 90
+    assert report.indexed + len(report.problems) == 320
     assert rig.ingest().put(documents).indexed == len(report.problems)
-    assert len(rig.served()) == 90
+    assert len(rig.dense_chunks()) >= len(list(rig.catalog.documents())) == 320
 
 
 def test_many_small_files_share_one_bm25_commit_and_one_ticket(local):

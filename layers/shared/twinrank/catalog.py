@@ -33,6 +33,7 @@ LAYOUT, TICKET, DEAD, REINDEX = "layout", "ticket", "dead", "reindex"
 DOCUMENTS, FILES, WORK = "doc:", "file/", "work/"
 GROUP = 32  # documents in one swap: each takes up to 3 of its 100 rows
 _SWAP_ATTEMPTS = 40
+_KEYS_PER_READ = 100
 
 
 def token(name: str) -> str:
@@ -110,7 +111,12 @@ class Catalog:
         ], cursor
 
     def get(self, keys: Collection[str]) -> dict[str, Json]:
-        return calls.retry(lambda: self.table.get(keys))
+        """Each part is retried alone, or steady throttling would fail every attempt at a long read."""
+        listed = list(keys)
+        rows: dict[str, Json] = {}
+        for start in range(0, len(listed), _KEYS_PER_READ):
+            rows |= calls.retry(partial(self.table.get, listed[start : start + _KEYS_PER_READ]))
+        return rows
 
     def page(self, prefix: str, cursor: str | None) -> tuple[dict[str, Json], str | None]:
         return calls.retry(lambda: self.table.page(prefix, cursor))
@@ -130,7 +136,7 @@ class Catalog:
         """
 
         def attempt(pause: float) -> tuple[T] | None:
-            rows = self.table.get(keys)
+            rows = self.get(keys)
             edits, result = decide(rows)
             edits = {key: row for key, row in edits.items() if key not in keys or row != rows.get(key)}
             if not edits or self.table.swap({key: rows.get(key) for key in keys}, edits):

@@ -103,7 +103,7 @@ def _read(
     while True:
         page, cursor = calls.retry(partial(stores.dense.page, cursor))
         chunks += page if stores.dense_attached else _held(catalog, page, generation)
-        if cursor is None or len(chunks) >= 4 * batch_size() or late():
+        if cursor is None or len(chunks) >= batch_size() or late():
             return chunks, cursor
 
 
