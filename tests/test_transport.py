@@ -11,7 +11,7 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 import pytest
 import trustme
 from botocore.auth import SigV4Auth
-from botocore.awsrequest import AWSRequest
+from botocore.awsrequest import AWSRequest, AWSResponse
 from botocore.credentials import Credentials
 
 from standins.server import Refusal, Server
@@ -219,6 +219,14 @@ def test_the_short_cut_sends_and_reads_what_botocore_would(server, monkeypatch, 
         for _, path, headers, body in server.service.requests
     )
     assert short == long
+
+
+def test_a_call_that_a_mock_answers_is_not_also_sent(server):
+    """This is the hook by which moto's `mock_aws` answers."""
+    client, answer = clients.Client("dynamodb"), clients._Body(b'{"Responses": {"mock": []}}')
+    client.raw.meta.events.register("before-send", lambda **_: AWSResponse("", 200, {}, answer))
+    assert client.call("batch_get_item", RequestItems={})["Responses"] == {"mock": []}
+    assert server.calls == 0
 
 
 def test_a_write_is_not_confirmed_by_a_proxy_page(server):

@@ -6,6 +6,7 @@ import re
 import threading
 from collections.abc import Mapping
 from functools import cache
+from types import SimpleNamespace
 from typing import Any
 
 import botocore.session
@@ -68,14 +69,15 @@ class Client:
         config = Config(retries={"total_max_attempts": 1}, parameter_validation=False)
         client = _session().create_client(self.service, self._region or default_region(), config=config)
         self._ca_bundle = _session().get_config_variable("ca_bundle") or ""
-        client.meta.events.register("before-send", self._send)
+        # Not a `before-send` handler: all of those run, so a call that moto had answered would go out too.
+        client._endpoint.http_session = SimpleNamespace(send=self._send)
         if "json" in client.meta.service_model.resolved_protocol:
             client.meta.events.register("before-parameter-build", _set_plain_aside)
             client.meta.events.register("before-call", _put_plain_back)
             client.meta.events.register("before-parse", self._check)
         return client
 
-    def _send(self, request: Any, **_: Any) -> Any:
+    def _send(self, request: Any) -> Any:
         body = request.body.read() if hasattr(request.body, "read") else request.body
         reply = transport.send(
             self.service,
