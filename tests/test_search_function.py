@@ -3,12 +3,13 @@
 import base64
 import io
 import json
+from types import SimpleNamespace
 
 import pytest
 
 from functions.search import app
 from tests.support import Context
-from twinrank import replies
+from twinrank import invocation, replies
 from twinrank.errors import BackendUnavailable, InvalidRequest, Misconfigured
 from twinrank.ingest import Ingest
 from twinrank.models import Document
@@ -58,6 +59,10 @@ def test_http_errors_name_their_cause(invoke):
         (post("[" * 100_000), 400, "InvalidRequest", "nesting"),
         (post(" " * 300_000), 400, "InvalidRequest", "over 262144 bytes"),
         (post("a", encoded=True), 400, "InvalidRequest", "base64"),
+        (post({"query": "a"}), 400, "InvalidRequest", "a string that holds the JSON"),
+        (post('{"query": "a", "filter": {"n": {"$gt": 1}, "n": 2}}'), 400, "InvalidRequest", "'n' twice"),
+        (post('{"query": "\\u200b \\u0000"}'), 400, "InvalidRequest", "query: is blank"),
+        (post('{"query": "a", "filter": {"n": {"\\ud800": 1}}}'), 400, "InvalidRequest", r"'\ud800'"),
         (post('{"query": "a", "operation": "delete"}'), 400, "InvalidRequest", "operation: unknown field"),
         (post("{}", "/other"), 404, "NotFound", "/search"),
         (post("{}", method="GET"), 405, "MethodNotAllowed", "POST"),
@@ -126,3 +131,22 @@ def test_one_huge_hit_loses_the_end_of_its_text():
     reply = replies.fit({"hits": [{"rank": 1, "text": "語" * 9000}]}, 10_000)
     assert len(json.dumps(reply)) <= 10_000
     assert len(reply["hits"][0]["text"]) > 1000
+
+
+def test_a_documents_reply_fits_too_and_says_so(invoke, aws_stores, monkeypatch):
+    Ingest(aws_stores, split=False).put(Document(f"d{n}", "walrus 語 " * 1000) for n in range(30))
+    request = {"operation": "documents", "ids": [f"d{n}" for n in range(30)], "chunks": True}
+    assert "truncated" not in invoke({**request, "max_reply_bytes": replies.LAMBDA_BYTES})
+    reply = invoke(request)
+    assert 230 * 1024 < len(json.dumps(reply)) <= 256 * 1024
+    assert reply["truncated"]
+    assert [document["count"] for document in reply["documents"].values()] == [1] * 30
+    monkeypatch.setattr("twinrank.api.MOST_CHUNKS", 2)
+    assert invoke(request)["truncated"]
+
+
+def test_an_http_reply_fits_lambda_once_it_is_escaped():
+    hits = [{"rank": rank, "text": '"' * 10_000} for rank in range(1, 400)]
+    response = invocation.respond(post("{}"), lambda: SimpleNamespace(call=lambda payload: {"hits": hits}))
+    assert len(json.dumps(response)) <= 6 * 2**20
+    assert json.loads(response["body"])["truncated"]

@@ -77,6 +77,8 @@ class Api:
                 document["chunks"] = []
             for chunk in (held[key] for key in keys if key in held):
                 documents[chunk.document_id]["chunks"].append(replies.passage(chunk))
+            if len(keys) > MOST_CHUNKS:
+                described["truncated"] = True
         return {**described, "documents": documents}
 
 
@@ -91,7 +93,7 @@ def http(call: Callable[[Json], Json], method: str, path: str, body: bytes) -> t
         fields = parse_body(body)
         if "operation" in fields:
             raise InvalidRequest("operation: unknown field")
-        return 200, replies.fit(call({**fields, "operation": operation}), replies.LAMBDA_BYTES)
+        return 200, replies.fit(call({**fields, "operation": operation}), replies.HTTP_BYTES)
     except TwinrankError as error:
         return failure(error)
 
@@ -100,7 +102,7 @@ def parse_body(body: bytes) -> Json:
     if len(body) > contract.MAX_BODY_BYTES:
         raise InvalidRequest(f"body: is over {contract.MAX_BODY_BYTES} bytes")
     try:
-        return _object(json.loads(body))
+        return _object(json.loads(body, object_pairs_hook=_no_repeats))
     except json.JSONDecodeError as error:
         raise InvalidRequest(
             f"body: is not JSON ({error.msg}, line {error.lineno}, column {error.colno})"
@@ -122,6 +124,16 @@ def _object(payload: Any) -> Json:
     if not isinstance(payload, Mapping):
         raise InvalidRequest('request: must be a JSON object, such as {"query": "..."}')
     return dict(payload)
+
+
+def _no_repeats(pairs: list[tuple[str, Any]]) -> Json:
+    """`json` keeps only the last of a repeated key, which would drop part of a filter."""
+    fields: Json = {}
+    for key, value in pairs:
+        if key in fields:
+            raise InvalidRequest(f"body: has the key {key[:80]!r} twice in one object")
+        fields[key] = value
+    return fields
 
 
 def _ours(error: Exception) -> TwinrankError:

@@ -1,5 +1,6 @@
 """The public contract: requests, which are checked, and replies, which are plain JSON."""
 
+import unicodedata
 from collections.abc import Mapping
 from typing import Annotated, Any, Literal, NotRequired, TypeVar
 
@@ -25,7 +26,7 @@ MAX_BODY_BYTES = 256 * 1024
 
 
 def _not_blank(text: str) -> str:
-    if not text.strip():
+    if all(each.isspace() or unicodedata.category(each) in ("Cc", "Cf") for each in text):
         raise ValueError("is blank")
     return text
 
@@ -163,6 +164,7 @@ class DocumentsReply(TypedDict):
     language: str
     analyser_version: int
     documents: dict[str, Indexed] | None
+    truncated: NotRequired[bool]
 
 
 Request = TypeVar("Request", bound=Strict)

@@ -152,7 +152,7 @@ def _object(raw: object, room: int) -> Filter:
 
 
 def _condition(key: str, name: str, operand: Any) -> Filter:
-    where = f"{name[:40]} on {key[:80]!r}"
+    where = f"{name} on {key[:80]!r}"
     if name in ("$eq", "$ne"):
         return OneOf(key, (_scalar(operand, where),), negated=name == "$ne")
     if name in ("$in", "$nin"):
@@ -170,7 +170,9 @@ def _condition(key: str, name: str, operand: Any) -> Filter:
         if not isinstance(operand, bool):
             raise ValueError(f"{where} takes true or false")
         return Exists(key, operand)
-    raise ValueError(f"unknown operator {where}; use $eq $ne $gt $gte $lt $lte $in $nin or $exists")
+    raise ValueError(
+        f"unknown operator {name[:40]!r} on {key[:80]!r}; use $eq $ne $gt $gte $lt $lte $in $nin or $exists"
+    )
 
 
 def _scalar(value: object, where: str) -> Scalar:

@@ -37,7 +37,9 @@ def respond(event: Any, api: Callable[[], Api]) -> Json:
 
 
 def _body(event: Json) -> bytes:
-    body: str = event.get("body") or ""
+    body = event.get("body") or ""
+    if not isinstance(body, str):
+        raise InvalidRequest("body: in an API Gateway event it is a string that holds the JSON")
     try:
         return base64.b64decode(body) if event.get("isBase64Encoded") else body.encode()
     except (binascii.Error, ValueError):

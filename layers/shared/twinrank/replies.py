@@ -10,7 +10,8 @@ from twinrank.ranking import Ranked
 from twinrank.search import Search
 
 STEP_FUNCTIONS_BYTES = 250 * 1024  # of 256 KiB; the lambda:invoke task wraps the reply in its own fields
-LAMBDA_BYTES = 5_000_000  # of 6 MB; an API reply is escaped once more
+LAMBDA_BYTES = 5_000_000  # of 6 MB
+HTTP_BYTES = 3_000_000  # it leaves Lambda as a JSON string, and escaping can double it
 
 
 def reply(query_id: str, search: Search, candidates: list[Fused]) -> SearchReply:
@@ -60,12 +61,24 @@ def passage(chunk: Chunk) -> Passage:
 
 
 def fit(reply: Json, limit: int) -> Json:
-    """Shrink a search reply to `limit` bytes of JSON, giving up no more than it must, in this order:
-
-    the text and metadata in `explain`, all of `explain`, hits from the last, the one hit's text.
-    """
-    if "hits" not in reply or _size(reply) <= limit:
+    """Shrink a reply to `limit` bytes of JSON, giving up no more than it must."""
+    if _size(reply) <= limit:
         return reply
+    return _fit_search(reply, limit) if "hits" in reply else _fit_documents(reply, limit)
+
+
+def _fit_documents(reply: Json, limit: int) -> Json:
+    """Chunks go, from the last."""
+    reply = {**reply, "truncated": True}
+    excess = _size(reply) - limit
+    for document in reversed(reply["documents"].values()):
+        while excess > 0 and document.get("chunks"):
+            excess -= _size(document["chunks"].pop())
+    return reply
+
+
+def _fit_search(reply: Json, limit: int) -> Json:
+    """In order: the text and metadata in `explain`, `explain`, hits from the last, the one hit's text."""
     notice = Notice(code="ReplyCut", message=f"To fit {limit} bytes, this reply lacks:")
     reply = {**reply, "truncated": True, "notices": [*reply.get("notices", []), notice]}
     limit -= 200  # for the rest of the notice
