@@ -479,6 +479,7 @@ Resources:
     UpdateReplacePolicy: Retain
     Properties:
       VectorBucketArn: !GetAtt VectorBucket.VectorBucketArn
+      IndexName: chunks  # with a fixed name, an update that would swap in an empty index fails instead
       DataType: float32
       Dimension: !Ref EmbeddingDimension
       DistanceMetric: cosine

@@ -108,6 +108,12 @@ def test_stores_outlive_the_stack():
         assert (store["DeletionPolicy"], store["UpdateReplacePolicy"]) == ("RetainExceptOnCreate", "Retain")
 
 
+def test_an_update_cannot_swap_in_an_empty_vector_index():
+    """A new size replaces the index, which CloudFormation cannot do under the same name."""
+    names = {Stack(EmbeddingDimension=size).properties("VectorIndex")["IndexName"] for size in ("256", "512")}
+    assert len(names) == 1
+
+
 def test_logs_expire():
     assert all("RetentionInDays" in group["Properties"] for group in declared("AWS::Logs::LogGroup"))
     assert all(
