@@ -215,6 +215,7 @@ def test_a_reranker_moves_hits_beside_their_fused_rank_or_falls_back(search, tar
     reply = reranking.call({"query": "refunds", "rerank": True})
     assert documents(reply) == plain[::-1]
     assert reply["hits"][0]["fused_rank"] == reranking.events[-1]["candidates"][0]["fused_rank"] == 5
+    assert [event["settings"]["rerank_model"] for event in reranking.events] == [None, Backwards.model]
     break_call(monkeypatch, Backwards, "rerank")
     reply = reranking.call({"query": "refunds", "rerank": True})
     assert (documents(reply), reply["degraded"], reply["rerank"]["status"]) == (plain, True, "error")

@@ -29,6 +29,7 @@ class Search:
     request: SearchRequest
     filter: filters.Filter
     plan: ranking.Plan
+    rerank_model: str | None = None
     layout: Layout | None = None
     terms: Sequence[Term] = ()
     lists: dict[Leg, list[Candidate]] = field(default_factory=lambda: {leg: [] for leg in LEGS})
@@ -49,7 +50,7 @@ class Search:
         return any("reason" in report for report in (*self.legs.values(), self.rerank) if report)
 
     def settings(self) -> Json:
-        described = {**self.plan.describe(), "mode": self.request.mode}
+        described = {**self.plan.describe(), "rerank_model": self.rerank_model, "mode": self.request.mode}
         return described | describe(self.layout) if self.layout else described
 
 
@@ -90,9 +91,10 @@ class Searcher:
         if request.vector is not None:
             self._check_vector(request.vector)
         plan = ranking.resolve(request, self._profile(request))
-        if plan.rerank and not self._stores.reranker:
+        reranker = self._stores.reranker if plan.rerank else None
+        if plan.rerank and not reranker:
             raise InvalidRequest("rerank: no reranking model is set (TWINRANK_RERANK_MODEL, on AWS)")
-        return Search(request, filters.parse(request.filter), plan)
+        return Search(request, filters.parse(request.filter), plan, reranker.model if reranker else None)
 
     def run(self, search: Search) -> None:
         """Fill in `search`. If this raises, it holds what was learned until then."""
