@@ -173,3 +173,9 @@ def test_a_log_group_gives_the_same_review_as_a_file(review, publish, capsys):
     publish("reviewed", [(5, json.dumps(event)) for event in traffic()])
     assert cli.main(["review", "--log-group", "reviewed", "--since", "1h", "--json"]) == 0
     assert json.loads(capsys.readouterr().out) == review(traffic())
+
+
+def test_a_file_that_is_no_rank_log_is_not_taken_for_a_quiet_day(tmp_path, capsys):
+    (tmp_path / "log").write_text('{"message": "search", "log_version": 1, "query_id": "a"}\n', "utf-16")
+    assert cli.main(["review", str(tmp_path / "log")]) == 2
+    assert "no line is a search or a click" in capsys.readouterr().err

@@ -1,6 +1,8 @@
-"""The command line's search and demo, and the stack target over a loopback Lambda API."""
+"""The commands on each target. The stack is the real handlers behind a loopback Lambda API."""
 
+import io
 import json
+import logging
 
 import pytest
 
@@ -8,6 +10,7 @@ from functions.ingest import app as ingest
 from functions.search import app as search
 from standins.server import Server
 from tests.support import Context
+from twinrank import ranklog
 from twinrank.errors import InvalidRequest
 from twinrank_workbench.cli import main
 from twinrank_workbench.targets import open_target
@@ -15,13 +18,22 @@ from twinrank_workbench.targets import open_target
 STACKS = """<DescribeStacksResponse><DescribeStacksResult><Stacks><member><Outputs>
 <member><OutputKey>SearchFunction</OutputKey><OutputValue>search</OutputValue></member>
 <member><OutputKey>IngestFunction</OutputKey><OutputValue>ingest</OutputValue></member>
+<member><OutputKey>LogGroup</OutputKey><OutputValue>ranks</OutputValue></member>
 </Outputs></member></Stacks></DescribeStacksResult></DescribeStacksResponse>"""
 
 
 class Deployed:
-    """CloudFormation's outputs, and Lambda's Invoke in front of the real handlers."""
+    """CloudFormation's outputs, Lambda's Invoke in front of the real handlers, and their log group."""
+
+    def __init__(self):
+        self.log = io.StringIO()
 
     def handle(self, method, path, headers, body):
+        if b"logGroupName" in body:
+            request = json.loads(body)
+            assert request["logGroupName"] == "ranks"
+            lines = [line for line in self.log.getvalue().splitlines() if request["filterPattern"] in line]
+            return 200, {}, json.dumps({"events": [{"message": line} for line in lines]}).encode()
         if not path.endswith("/invocations"):
             return 200, {"Content-Type": "text/xml"}, STACKS.encode()
         app = search if "/search/" in path else ingest
@@ -34,9 +46,14 @@ class Deployed:
 
 @pytest.fixture
 def stack(aws_env, monkeypatch):
-    with Server(Deployed()) as server:
-        monkeypatch.setenv("AWS_ENDPOINT_URL_LAMBDA", server.url)
-        monkeypatch.setenv("AWS_ENDPOINT_URL_CLOUDFORMATION", server.url)
+    deployed = Deployed()
+    handler = logging.StreamHandler(deployed.log)
+    handler.setFormatter(ranklog.formatter())
+    logger = logging.getLogger(search.logger.name)
+    monkeypatch.setattr(logger, "handlers", [*logger.handlers, handler])
+    with Server(deployed) as server:
+        for service in ("LAMBDA", "CLOUDFORMATION", "CLOUDWATCH_LOGS"):
+            monkeypatch.setenv(f"AWS_ENDPOINT_URL_{service}", server.url)
         for app in (search, ingest):
             for value in vars(app).values():
                 getattr(value, "cache_clear", lambda: None)()
@@ -77,10 +94,37 @@ def test_index_search_and_delete_on_every_target(run, tmp_path):
     assert [hit["id"] for hit in json.loads(run("search", "keys", "--json").out)["hits"]] == ["tea.txt#0"]
 
 
+def test_eval_why_and_review_on_every_target(run, tmp_path):
+    texts = {"keys": "Rotate keys monthly", "tea": "Brew tea gently"}
+    (tmp_path / "d.jsonl").write_text(
+        "".join(json.dumps({"id": i, "text": t}) + "\n" for i, t in texts.items())
+    )
+    (tmp_path / "j.csv").write_text("query,document_id\nrotate keys,keys\nbrew tea,gone\n")
+    run("index", "d.jsonl")
+
+    def result(*argv):
+        return json.loads(run(*argv, "--json").out)
+
+    scores = result("eval", "j.csv")
+    assert (scores["systems"]["hybrid"]["ndcg@10"], scores["missing_ids"]) == (0.5, ["gone"])
+    assert result("why", "rotate keys", "tea", "--depth", "1")["verdict"] == "no_shared_terms"
+    query_id = result("search", "rotate keys", "--limit", "1")["query_id"]
+    logged = result("why", "--query-id", query_id, "tea")
+    assert (logged["verdict"], logged["rank"]) == ("outranked", 2)
+    review = result("review")  # the searches of eval and why are not traffic
+    assert (review["searches"], review["lists"]["no_click"]["top"][0]["query_id"]) == (1, query_id)
+
+
 def test_a_missing_index_is_named_and_not_created(tmp_path, capsys):
     assert main(["search", "keys", "--target", str(tmp_path / "absent")]) == 2
     assert "no index in" in capsys.readouterr().err
     assert not (tmp_path / "absent").exists()
+
+
+def test_a_filter_that_repeats_a_key_is_refused_and_not_halved(capsys):
+    with pytest.raises(SystemExit):
+        main(["search", "keys", "--filter", '{"year": {"$gte": 1}, "year": {"$lte": 2}}'])
+    assert "twice" in capsys.readouterr().err
 
 
 def test_the_api_address_only_reads():

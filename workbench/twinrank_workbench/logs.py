@@ -6,7 +6,7 @@ import re
 import sys
 import time
 import zlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import partial
@@ -16,6 +16,7 @@ from typing import IO
 from twinrank import calls
 from twinrank.errors import BackendUnavailable, InvalidRequest
 from twinrank.models import Json
+from twinrank_workbench.targets import Target
 
 LOG_VERSION = 1
 MAX_EVENT_CHARACTERS = 4 * 2**20  # four times what CloudWatch takes
@@ -25,10 +26,33 @@ _SECONDS = {"m": 60, "h": 3600, "d": 86400, "w": 7 * 86400}
 
 @dataclass(slots=True)
 class Tally:
-    """What a reader has seen so far. Lambda's own lines and metrics are among those skipped."""
+    """What a reader has seen so far. Lambda's own lines, metrics and probes are among those skipped."""
 
     events: int = 0
     skipped: int = 0
+
+
+def choose(
+    target: Target | None,
+    files: Sequence[str],
+    group: str | None,
+    since: str | None,
+    tally: Tally | None = None,
+    containing: str = "",
+) -> tuple[str, Iterator[Json]]:
+    """The log that a command names, or else the target's own: where it is, and its events."""
+    if files and group:
+        raise InvalidRequest("give log files or --log-group, not both")
+    if not files and (group := group or (target.log_group() if target else None)):
+        since = since or "7d"
+        return f"{group} since {since}", cloudwatch_events(group, parse_since(since), containing, tally)
+    if since:
+        raise InvalidRequest("--since applies only to a log group; files are read whole")
+    if files:
+        return ", ".join(files), events(files, tally, containing)
+    if target and (own := target.log_file):
+        return str(own), events([own] if own.exists() else [], tally, containing)
+    raise InvalidRequest("this target cannot say where its log is; give a log file or --log-group")
 
 
 def events(paths: Iterable[str | Path], tally: Tally | None = None, containing: str = "") -> Iterator[Json]:
@@ -47,10 +71,10 @@ def events(paths: Iterable[str | Path], tally: Tally | None = None, containing: 
 
 
 def cloudwatch_events(
-    group: str, since: float, pattern: str = "", tally: Tally | None = None
+    group: str, since: float, containing: str = "", tally: Tally | None = None
 ) -> Iterator[Json]:
-    """The searches and clicks in a log group from `since` (epoch seconds), narrowed by a filter pattern."""
-    return _parse(_messages(group, since, pattern or '"log_version"'), group, tally)
+    """The searches and clicks in a log group from `since` (epoch seconds)."""
+    return _parse(_messages(group, since, json.dumps(containing or "log_version")), group, tally)
 
 
 def parse_since(text: str) -> float:

@@ -26,6 +26,11 @@ class Target(ABC):
     folder: Path | None = None
     stores: Stores | None = None
     profiles = Path(PROFILES)
+    log_file: Path | None = None
+
+    def log_group(self) -> str | None:
+        """Where in CloudWatch Logs its searches go, if it can say."""
+        return None
 
     @abstractmethod
     def call(self, payload: Json, *, log: bool = True) -> Json:
@@ -79,6 +84,9 @@ class StackTarget(Target):
             raise Misconfigured(f"stack {self._stack} has no SearchFunction and IngestFunction outputs")
         return outputs
 
+    def log_group(self) -> str | None:
+        return self.outputs.get("LogGroup")
+
     def call(self, payload: Json, *, log: bool = True) -> Json:
         payload = _marked(payload, log)
         function = self.outputs["SearchFunction" if _reads(payload) else "IngestFunction"]
@@ -120,9 +128,7 @@ def open_target(spec: str | None, *, create: bool = False) -> Target:
     if spec == "aws":
         from twinrank.wiring import aws_stores
 
-        stores = aws_stores(settings)
-        log = _own_folder(Path(f"{DEFAULT_FOLDER}-aws")) / RANK_LOG
-        return LocalTarget(stores, settings, RankLog.to_file(log, query_text=settings.log_query_text))
+        return _logging(aws_stores(settings), settings, None)
     from twinrank_workbench.embedded.engine import open_stores
 
     folder = Path(spec).expanduser()
@@ -132,10 +138,14 @@ def open_target(spec: str | None, *, create: bool = False) -> Target:
         raise Misconfigured(
             f"there is no index in {folder}; run `twinrank index PATH`, or name one with --target"
         )
-    log = folder / RANK_LOG
-    return LocalTarget(
-        open_stores(folder), settings, RankLog.to_file(log, query_text=settings.log_query_text), folder
-    )
+    return _logging(open_stores(folder), settings, folder)
+
+
+def _logging(stores: Stores, settings: Settings, folder: Path | None) -> Target:
+    file = (folder or _own_folder(Path(f"{DEFAULT_FOLDER}-aws"))) / RANK_LOG
+    target = LocalTarget(stores, settings, RankLog.to_file(file, query_text=settings.log_query_text), folder)
+    target.log_file = file
+    return target
 
 
 def _own_folder(folder: Path) -> Path:

@@ -1,8 +1,8 @@
 """Find the searches that went badly in rank logs, joined with their clicks.
 
-twinrank review                          the log of the target folder
+twinrank review                          the target's own log
 twinrank review monday.jsonl.gz --export to-judge.csv
-twinrank review --log-group /aws/lambda/SEARCH_FUNCTION --since 7d
+twinrank review --target stack:NAME --since 2d
 """
 
 import argparse
@@ -14,7 +14,7 @@ from twinrank.models import Json
 from twinrank_workbench import judgments, logs
 from twinrank_workbench.report_text import at_least, table
 from twinrank_workbench.review import reviewing
-from twinrank_workbench.targets import RANK_LOG, open_target
+from twinrank_workbench.targets import open_target
 from twinrank_workbench.terminal import console, one_line, print_json, say
 
 TITLES = {
@@ -38,25 +38,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--export-limit", type=at_least(1), default=200, metavar="N", help="the most to export (default 200)")
 
 
-def _events(args: argparse.Namespace, tally: logs.Tally) -> Iterator[Json]:
-    if args.log_group:
-        if args.logs:
-            raise InvalidRequest("give log files or --log-group, not both")
-        return logs.cloudwatch_events(args.log_group, logs.parse_since(args.since or "7d"), tally=tally)
-    if args.since:
-        raise InvalidRequest("--since applies only to --log-group; files are read whole")
-    if args.logs:
-        return logs.events(args.logs, tally)
-    folder = open_target(args.target).folder
-    if folder is None:
-        raise InvalidRequest("this target keeps no log on this machine; give log files or --log-group")
-    log = folder / RANK_LOG
-    return logs.events([log] if log.exists() else [], tally)
-
-
 def run(args: argparse.Namespace) -> int:
     tally = logs.Tally()
-    with reviewing(_events(args, tally), args.far) as review:
+    target = None if args.logs or args.log_group else open_target(args.target)
+    where, events = logs.choose(target, args.logs, args.log_group, args.since, tally)
+    with reviewing(events, args.far) as review:
+        if args.logs and tally.skipped and not tally.events:
+            raise InvalidRequest(
+                f"{where}: no line is a search or a click; a rank log is JSON lines in UTF-8"
+            )
         result = {**review.summary(args.top), "skipped_lines": tally.skipped + review.malformed}
         if args.export:
             rows = review.to_judge(args.export_limit)

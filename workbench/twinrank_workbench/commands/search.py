@@ -5,9 +5,10 @@ twinrank search ERR_CONN_RESET --filter '{"year": {"$gte": 2026}}' --explain --j
 """
 
 import argparse
-import json
 from typing import Any
 
+from twinrank.api import parse_body
+from twinrank.errors import InvalidRequest
 from twinrank.models import Json
 from twinrank_workbench.terminal import print_json
 
@@ -66,9 +67,10 @@ def run(args: argparse.Namespace) -> int:
 
 def _json(text: str) -> Any:
     try:
-        return json.loads(text)
-    except (ValueError, RecursionError) as error:
-        raise argparse.ArgumentTypeError(f"is not JSON ({error}); put it in single quotes") from None
+        return parse_body(text.encode(errors="surrogateescape"))
+    except InvalidRequest as error:
+        problem = str(error).partition(": ")[2]
+        raise argparse.ArgumentTypeError(f"{problem}; give one JSON object, in single quotes") from None
 
 
 def _weights(text: str) -> Any:

@@ -2,7 +2,7 @@
 
 twinrank why "how do I rotate a key?" keys.md
 twinrank why --query-id QUERY_ID keys.md
-twinrank why --query-id QUERY_ID keys.md --log-group /aws/lambda/SEARCH_FUNCTION --target stack:NAME
+twinrank why --query-id QUERY_ID keys.md --target stack:NAME
 """
 
 import argparse
@@ -21,7 +21,7 @@ from twinrank.models import LEGS, Json
 from twinrank_workbench import logs
 from twinrank_workbench.commands.search import add_ranking_arguments, ranking_fields
 from twinrank_workbench.render import LEG_NAMES
-from twinrank_workbench.targets import RANK_LOG, Target, open_target
+from twinrank_workbench.targets import Target, open_target
 from twinrank_workbench.terminal import console, one_line, print_json
 from twinrank_workbench.why.diagnosis import diagnose, diagnose_logged, find_search
 
@@ -38,7 +38,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_ranking_arguments(parser)
     add = parser.add_argument_group("a logged search").add_argument
     add("--query-id", metavar="ID", help="start from the search that has this id")
-    add("--log", action="append", metavar="FILE", help="where it is logged (default: the folder's log)")
+    add("--log", action="append", metavar="FILE", help="where it is logged (default: the target's log)")
     add("--log-group", metavar="NAME", help="or this CloudWatch log group")
     add("--since", metavar="WHEN", help="for a log group: an age or a date (default 7d)")
 
@@ -70,23 +70,11 @@ def _from_log(args: argparse.Namespace, request: Json) -> Json:
     query_id = args.query_id.strip()
     if not re.fullmatch(r"[A-Za-z0-9-]{1,64}", query_id):
         raise InvalidRequest("--query-id: give the query_id of a search reply")
-    if args.log and (args.log_group or args.since):
-        raise InvalidRequest("give --log, or --log-group and --since, not both")
     target: Target | None = None
     # A log that was named is worth reading even where there is no index.
     with suppress(*([Misconfigured] if args.target is None and (args.log or args.log_group) else [])):
         target = open_target(args.target)
-    if args.log_group:
-        since = args.since or "7d"
-        where = f"{args.log_group} since {since}; try an earlier --since"
-        events = logs.cloudwatch_events(args.log_group, logs.parse_since(since), f'"{query_id}"')
-    elif args.log:
-        where, events = ", ".join(args.log), logs.events(args.log, containing=query_id)
-    elif target and target.folder:
-        log = target.folder / RANK_LOG
-        where, events = str(log), logs.events([log] if log.exists() else [], containing=query_id)
-    else:
-        raise InvalidRequest("this target keeps no log in its folder; give --log or --log-group")
+    where, events = logs.choose(target, args.log or [], args.log_group, args.since, containing=query_id)
     if (event := find_search(events, query_id)) is None:
         raise InvalidRequest(f"no search with the id {query_id} is in {where}")
     return diagnose_logged(target, event, args.document_id, request)
