@@ -76,8 +76,25 @@ def test_a_kept_index_follows_its_corpus_and_the_gate_sees_the_loss(beir, run, t
 def test_every_setting_that_differs_is_named(beir, run, tmp_path):
     (tmp_path / "base.json").write_text(run(beir, "--json")[1])
     _, out, err = run(beir, "--baseline", "base.json", "--k", 60, "--no-split", "--language", "de", "--json")
-    assert set(json.loads(out)["baseline"]["changed_settings"]) == {"k", "no_split", "language"}
+    assert set(json.loads(out)["baseline"]["changed_settings"]) == {"k", "split", "language"}
     assert "More than one setting differs" in err
+
+
+def test_a_target_s_split_is_recorded_and_is_one_change_with_its_folder(beir, run, tmp_path):
+    (tmp_path / "tea.jsonl").write_text(json.dumps({"id": "tea", "text": "Brew tea gently. " * 400}))
+    cli.main(["index", "tea.jsonl", "--target", "parts"])
+    cli.main(["index", "tea.jsonl", "--target", "whole", "--no-split"])
+    run(beir, "--target", "parts", "--save", "base.json")
+
+    def changes(*options):
+        baseline = json.loads(run(beir, "--baseline", "base.json", "--json", *options)[1])["baseline"]
+        return {name: row["after"] for name, row in baseline["changed_settings"].items()}, baseline[
+            "confounded"
+        ]
+
+    assert changes("--target", "whole") == ({"split": False, "target": "whole"}, False)
+    assert changes("--target", "whole", "--k", 60) == ({"split": False, "target": "whole", "k": 60}, True)
+    assert changes("--target", "parts", "--depth", 1) == ({"depth": 1}, False)
 
 
 def test_a_typed_csv_runs_on_a_target_and_stays_text(beir, run, folder, tmp_path):

@@ -148,7 +148,7 @@ def test_each_step_that_moves_hits_has_a_row_and_is_compared_with_plain_fusion(b
         "hybrid": "bac",
     }
     compared = [row["system"] for row in result["comparisons"] if row["against"] == "rrf"]
-    assert compared == ["rrf+weights", "rrf+boost", "hybrid"]
+    assert compared == ["minmax", "rrf+weights", "rrf+boost", "hybrid"]
 
 
 def test_kinds_and_wins_and_losses(bench):

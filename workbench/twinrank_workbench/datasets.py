@@ -41,9 +41,7 @@ def prepare(args: argparse.Namespace) -> tuple[Target, list[JudgedQuery]]:
 
 def settings(args: argparse.Namespace, target: Target) -> Json:
     """What a saved run must record of the index, beside what a search says of itself."""
-    if _indexes_itself(args):
-        return {name: value for name, value in _index_options(args).items() if name != "language"}
-    return {"target": target.name}
+    return {"split": not args.no_split} if _indexes_itself(args) else {"target": target.name}
 
 
 def _indexes_itself(args: argparse.Namespace) -> bool:

@@ -8,7 +8,7 @@ from collections.abc import Collection, Mapping, Sequence
 import numpy as np
 
 from twinrank.errors import BackendUnavailable
-from twinrank.models import Json
+from twinrank.models import LEGS, Json
 from twinrank_workbench import evaluate_systems, runs
 from twinrank_workbench.evaluate_ceiling import ceiling
 from twinrank_workbench.judgments import JudgedQuery
@@ -32,7 +32,7 @@ def evaluate(
     systems = {system: runs.means(scores[system]) | _latency(batch, system) for system in scores}
     pairs = [
         *(("hybrid", other) for other in ("dense", "bm25", "minmax")),
-        *((system, "rrf") for system in scores if "rrf" in scores and system.startswith(("rrf+", "hybrid"))),
+        *((system, "rrf") for system in scores if "rrf" in scores and system not in (*LEGS, "rrf")),
         ("bm25", "dense"),
     ]
     kinds = defaultdict(list)
@@ -131,4 +131,10 @@ def _settings(batch: Batch) -> Json:
         if each.settings["route"]
     }
     named = {name: value for name, value in shared.items() if name not in ("kind", "route", "mode")}
-    return named | {"routes": routes}
+    return named | {"routes": routes, "split": _split(batch)}
+
+
+def _split(batch: Batch) -> bool:
+    """Whether any judged or retrieved document has several chunks. No target records how it was filled."""
+    owners = {entry["id"]: entry["document_id"] for each in batch.retrievals for entry in each.fused}
+    return len(owners) > len(set(owners.values())) or max(batch.inventory.documents.values(), default=0) > 1

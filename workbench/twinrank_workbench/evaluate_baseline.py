@@ -15,6 +15,7 @@ from twinrank_workbench.judgments import JudgedQuery, read_text
 from twinrank_workbench.runs import MAIN, METRICS
 
 FEWEST_QUERIES = 10  # with fewer, even a collapse may not test as significant
+_OF_THE_INDEX = {"model", "dimension", "language", "analyser_version", "split"}
 
 
 class SavedQuery(BaseModel):
@@ -63,10 +64,20 @@ def compare(result: Json, queries: Sequence[JudgedQuery], saved: Saved) -> Json:
         "compared": len(shared),
         "saved": saved.judged,  # not those scored: a baseline from an outage must not lower the bar
         "changed_settings": changes,
-        # A profile's name only labels the settings that it holds.
-        "confounded": len(changes.keys() - {"profile"}) > 1,
+        "confounded": len(_variables(set(changes))) > 1,
         **contrast(queries, ours, theirs),
     }
+
+
+def _variables(changed: set[str]) -> set[str]:
+    """The changed settings, less those that only follow from another."""
+    follows = {
+        "profile": changed - {"profile"},
+        "target": _OF_THE_INDEX,
+        "dimension": {"model"},
+        "rerank_model": {"rerank"},
+    }
+    return {name for name in changed if changed.isdisjoint(follows.get(name, ()))}
 
 
 def gate(result: Json, tolerance: float, min_scored: float) -> Json:

@@ -65,9 +65,11 @@ def _fused(retrieval: Retrieval, settings: Json | None = None) -> list[str]:
 def _after(retrieval: Retrieval, steps: Collection[str]) -> list[str]:
     """The order as it stood after these steps, from the change that each made to a score."""
 
-    def place(entry: Json) -> float:
+    def place(entry: Json) -> tuple[float, int]:
         moves = entry.get("moves", {})
-        return -round(float(entry["score"] + sum(moves.get(step, 0) for step in steps)), 12)
+        score = round(float(entry["score"] + sum(moves.get(step, 0) for step in steps)), 12)
+        # Equal scores keep their fused order, not a later step's, unless the learned model chose another.
+        return -score, 0 if retrieval.settings["linear"] else entry.get("fused_rank", 0)
 
     return retrieval.collapse(entry["id"] for entry in sorted(retrieval.fused, key=place))
 

@@ -61,6 +61,8 @@ def p_value(difference: Json) -> str:
 def setting(value: object) -> str:
     if value is None or value in ([], {}):
         return "none"
+    if isinstance(value, float):
+        return f"{value:.10g}"
     return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
 
 

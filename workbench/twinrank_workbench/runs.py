@@ -54,9 +54,9 @@ class Retrieval:
 
 @dataclass(frozen=True, slots=True)
 class Inventory:
-    """Which judged ids are documents, and which the index lacks (None if it cannot say)."""
+    """The judged documents' numbers of chunks, and the ids that the index lacks (None if it cannot say)."""
 
-    documents: frozenset[str]
+    documents: dict[str, int]
     missing: list[str] | None
 
 
@@ -101,10 +101,10 @@ def take_inventory(target: Target, queries: Sequence[JudgedQuery]) -> Inventory:
     for start in range(0, len(ids), 50):  # even the longest ids then fit in a request
         reply, _ = _call(target, {"operation": "documents", "ids": ids[start : start + 50]})
         if reply["documents"] is None:
-            return Inventory(frozenset(), None)
+            return Inventory({}, None)
         counts |= {id: found["count"] for id, found in reply["documents"].items()}
     present = {id for id, (document, _, place) in chunks.items() if int(place) < counts.get(document, 0)}
-    return Inventory(frozenset(counts), [id for id in judged if id not in counts and id not in present])
+    return Inventory(counts, [id for id in judged if id not in counts and id not in present])
 
 
 def _units(query: JudgedQuery, chunks: Sequence[Chunk], documents: Collection[str]) -> dict[str, str]:
