@@ -75,11 +75,11 @@ def test_saving_changes_one_judgment_and_keeps_the_rest(tmp_path):
     judgments.save(path, " tea ", "b", None)
     judgments.save(path, "cocoa", "c", 0)
     judgments.save(path, "milk", "d", 1)
-    assert list(csv.reader(path.read_text("utf-8-sig").splitlines())) == [
-        ["query", "document_id", "relevance", "kind", "note"],
-        ["tea", "a", "2", "product", "keep me"],
-        ["cocoa", "c", "0", "", ""],
-        ["milk", "d", "1", "", ""],
+    assert list(csv.reader(path.read_text("utf-8-sig").splitlines(), delimiter=";")) == [
+        ["query", "document_id", "kind", "note", "relevance"],
+        ["tea", "a", "product", "keep me", "2"],
+        ["cocoa", "c", "", "", "0"],
+        ["milk", "d", "", "", "1"],
     ]
 
 
@@ -152,3 +152,28 @@ def test_malformed_topics_and_qrels_are_refused_by_line(tmp_path, topics, qrels,
     with pytest.raises(InvalidRequest) as refusal:
         trec(tmp_path, topics, qrels)
     assert message in str(refusal.value)
+
+
+@pytest.mark.parametrize("name", ["Relevant", "grade", "score"])
+def test_grades_under_a_common_name_are_read(tmp_path, name):
+    (tmp_path / "j.csv").write_text(f"query,document_id,{name}\ntea,a,0\ntea,b,2\n")
+    assert judgments.read(tmp_path / "j.csv")[0].relevance == {"a": 0, "b": 2}
+
+
+def test_grades_under_another_name_are_not_taken_as_all_relevant(tmp_path):
+    (tmp_path / "j.csv").write_text("qid,query,document_id,useful\n1,tea,a,no\n1,tea,b,yes\n")
+    with pytest.raises(InvalidRequest, match="line 1: the column 'useful' seems to hold grades"):
+        judgments.read(tmp_path / "j.csv")
+
+
+def test_saving_keeps_the_title_the_delimiter_and_the_order_of_columns(tmp_path):
+    path = tmp_path / "j.csv"
+    path.write_text("Team Nord\n\nnote;document_id;query\nok;a;tea\n")
+    judgments.save(path, "tea", "b", 0)
+    assert path.read_text().replace('"', "").splitlines() == [
+        "Team Nord",
+        "",
+        "note;document_id;query;relevance;kind",
+        "ok;a;tea;;",
+        ";b;tea;0;",
+    ]

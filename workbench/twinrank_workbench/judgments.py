@@ -10,7 +10,9 @@ import zlib
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
+from typing import NamedTuple
 
 from twinrank import contract, kinds
 from twinrank.errors import InvalidRequest
@@ -19,6 +21,7 @@ COLUMNS = ("query", "document_id", "relevance", "kind")
 MAX_RELEVANCE = 100
 
 _COLUMN_NAMES = {"document": "document_id", "documentid": "document_id", "doc_id": "document_id"}
+_RELEVANCE_NAMES = ("relevance", "relevant", "rel", "grade", "rating", "score", "judgment")
 _KIND_NAMES = {
     "acronym heavy": "acronym",
     "natural language question": "question",
@@ -28,6 +31,7 @@ _KIND_NAMES = {
     "different wording": "paraphrase",
 }
 _ANSWERS = {"": 1, "yes": 1, "true": 1, "no": 0, "false": 0}
+_GRADE = re.compile(r"-?\d([.,]0+)?|yes|no|y|n|true|false")
 # A spreadsheet runs a cell that starts like this. Apostrophes count, so that guarding can be undone.
 _FORMULA = re.compile(r"'*\s*[=+\-@＝＋－＠]")
 _saving = threading.Lock()
@@ -111,27 +115,58 @@ def same_query(text: str) -> str:
     return " ".join(unicodedata.normalize("NFC", text).split())
 
 
-def _header(path: Path, lines: Sequence[str]) -> tuple[int, str, list[str]]:
-    """The header's line number, delimiter and names. Titles and comments may stand above it."""
-    for number, line in enumerate(lines[:20], start=1):
+class _Header(NamedTuple):
+    """How a file starts. Titles and comments may stand `above` its names."""
+
+    above: Sequence[str] = ()
+    delimiter: str = ","
+    columns: Sequence[str] = COLUMNS
+
+
+_NEW = _Header()
+
+
+def _header(path: Path, lines: Sequence[str]) -> _Header:
+    for place, line in enumerate(lines[:20]):
         for delimiter in ",;\t|":
             names = next(csv.reader([line[:2000]], delimiter=delimiter, skipinitialspace=True), [])
-            columns = [_column(name) for name in names]
+            columns = [_column(name) or f"column_{number}" for number, name in enumerate(names, start=1)]
             if "query" in columns and "document_id" in columns:
                 if twice := [name for name in COLUMNS if columns.count(name) > 1]:
-                    raise InvalidRequest(f"{path}, line {number}: two columns are named {twice[0]}")
-                return number, delimiter, columns
+                    raise InvalidRequest(f"{path}, line {place + 1}: two columns are named {twice[0]}")
+                if graded := next((name for name in _RELEVANCE_NAMES if name in columns), None):
+                    columns[columns.index(graded)] = "relevance"
+                return _Header(lines[:place], delimiter, columns)
     raise InvalidRequest(f"{path}, line 1: no header; it needs the columns query and document_id")
 
 
-def _rows(path: Path) -> Iterator[tuple[int, dict[str, str]]]:
-    """Each row that is not blank, by column, with the line where it starts."""
+def _table(path: Path) -> tuple[_Header, dict[int, dict[str, str]]]:
+    """The header, and each row that is not blank, by the line where it starts."""
     lines = io.StringIO(read_text(path), newline="").readlines()
-    above, delimiter, columns = _header(path, lines)
-    columns = [name or f"column_{place}" for place, name in enumerate(columns, start=1)]
-    reader = csv.reader(lines[above:], delimiter=delimiter, skipinitialspace=True, strict=True)
+    header = _header(path, lines)
+    rows = dict(_rows(path, lines, header))
+    if "relevance" not in header.columns:
+        # Every row would count as relevant, so grades under a name of the user's own must not be ignored.
+        for name in header.columns:
+            cells = {row.get(name, "").lower() for row in rows.values()} - {""}
+            if (
+                name not in COLUMNS
+                and not name.endswith("id")
+                and cells
+                and all(map(_GRADE.fullmatch, cells))
+            ):
+                raise InvalidRequest(
+                    f"{path}, line {len(header.above) + 1}: the column {name!r} seems to hold grades;"
+                    " name it relevance, or add an empty column of that name"
+                )
+    return header, rows
+
+
+def _rows(path: Path, lines: Sequence[str], header: _Header) -> Iterator[tuple[int, dict[str, str]]]:
+    start, delimiter, columns = len(header.above) + 1, header.delimiter, header.columns
+    reader = csv.reader(lines[start:], delimiter=delimiter, skipinitialspace=True, strict=True)
     while True:
-        line = above + reader.line_num + 1
+        line = start + reader.line_num + 1
         with at_line(path, line):
             try:
                 cells = [_unguarded(cell) for cell in next(reader)]
@@ -155,7 +190,7 @@ def read(path: Path) -> list[JudgedQuery]:
     """The queries of a CSV. A row without a document is a query that nobody has judged yet."""
     graded: dict[str, dict[str, int]] = {}
     labels: dict[str, str] = {}
-    for line, row in _rows(path):
+    for line, row in _table(path)[1].items():
         with at_line(path, line):
             text = same_query(query_text(row["query"]))
             relevance = graded.setdefault(text, {})
@@ -171,31 +206,33 @@ def read(path: Path) -> list[JudgedQuery]:
     ]
 
 
-def write(path: Path, rows: Iterable[dict[str, str]]) -> None:
+def write(path: Path, rows: Iterable[dict[str, str]], header: _Header = _NEW) -> None:
     """Replace the file in one step. No cell can run as a formula, and `read` gives each back."""
     rows = list(rows)
-    columns = list(dict.fromkeys([*COLUMNS, *(name for row in rows for name in row)]))
+    columns = list(dict.fromkeys([*header.columns, *COLUMNS, *(name for row in rows for name in row)]))
     table = [columns, *([row.get(name, "").strip() for name in columns] for row in rows)]
     path = path.resolve()
     path.parent.mkdir(parents=True, exist_ok=True)
     draft = path.with_name(f".{path.name}.part")
     # Excel needs the byte order mark to read UTF-8. Scripts trip on it, so plain ASCII goes without.
-    encoding = "utf-8" if all(cell.isascii() for cells in table for cell in cells) else "utf-8-sig"
+    encoding = "utf-8" if all(map(str.isascii, chain(header.above, *table))) else "utf-8-sig"
     with draft.open("w", encoding=encoding, errors="replace", newline="") as file:
-        csv.writer(file, quoting=csv.QUOTE_ALL).writerows(
+        file.writelines(header.above)
+        csv.writer(file, delimiter=header.delimiter, quoting=csv.QUOTE_ALL).writerows(
             [f"'{cell}" if _FORMULA.match(cell) else cell for cell in cells] for cells in table
         )
     draft.replace(path)
 
 
-def _existing(path: Path) -> list[dict[str, str]]:
-    return [row for _, row in _rows(path)] if path.exists() and path.stat().st_size else []
+def _existing(path: Path) -> tuple[_Header, list[dict[str, str]]]:
+    header, rows = _table(path) if path.exists() and path.stat().st_size else (_NEW, {})
+    return header, list(rows.values())
 
 
 def save(path: Path, query: str, document_id: str, relevance: int | None) -> None:
-    """Add or change one judgment, or remove it for None. Other rows and columns are kept."""
+    """Add or change one judgment, or remove it for None. The rest of the file is kept."""
     with _saving:
-        rows, query = _existing(path), same_query(query)
+        (header, rows), query = _existing(path), same_query(query)
         own = [row for row in rows if same_query(row["query"]) == query]
         same = [row for row in own if row["document_id"] == document_id.strip()]
         if relevance is None:
@@ -205,14 +242,14 @@ def save(path: Path, query: str, document_id: str, relevance: int | None) -> Non
                 row.update(document_id=document_id, relevance=str(relevance))
         else:
             rows.append({"query": query, "document_id": document_id, "relevance": str(relevance)})
-        write(path, rows)
+        write(path, rows, header)
 
 
 def add_queries(path: Path, new: Iterable[dict[str, str]]) -> int:
     """Append the rows whose query the file lacks, so that no judgment is lost. Returns how many."""
     with _saving:
-        rows = _existing(path)
+        header, rows = _existing(path)
         known = {same_query(row["query"]) for row in rows}
         added = {text: row for row in new if (text := same_query(row["query"])) not in known}
-        write(path, [*rows, *added.values()])
+        write(path, [*rows, *added.values()], header)
         return len(added)
