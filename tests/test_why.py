@@ -254,3 +254,16 @@ def test_the_command_from_a_query_and_from_a_query_id(folder, capsys, monkeypatc
     assert json.loads(run("--query-id", query_id, "d3", "--log", log, "--json"))["rank"] == 3
     assert "no search with the id" in run("--query-id", "unknown", "d3", *here, status=2)
     assert "give a query" in run("d3", *here, status=2)
+
+
+def test_a_logged_search_shows_what_its_weights_did(local):
+    local.call({"query": "pad runs engine", "limit": 3, "weights": {"dense": 1, "bm25": 0}})
+    result = diagnose_logged(None, local.events[0], "help/other.md", {})
+    assert (result["verdict"], result["rank"]) == ("outranked", 5)
+    assert any(finding["text"].endswith("its fused rank is 3.") for finding in result["findings"])
+
+
+def test_two_words_run_together_are_shown_only_where_they_match(local):
+    Ingest(local.stores).put([Document("n", "A notebook")])
+    result = why(local, "n", "note book")
+    assert (result["terms"], result["shared_terms"]) == (["note", "book"], ["notebook"])

@@ -12,6 +12,16 @@ from twinrank_workbench.terminal import console, one_line, say
 LEG_NAMES = {"dense": "dense", "bm25": "BM25"}
 
 
+def query_terms(explain: Json) -> tuple[list[str], list[str]]:
+    """The terms of the query's words, and those that BM25 also tries by running two words together."""
+    body, title, pairs = (
+        [term["text"] for term in explain["terms"] if term["field"] == field]
+        for field in ("body", "title", "pairs")
+    )
+    joined = [term for term in body if term in pairs and term not in title]
+    return [term for term in body if term not in joined], joined
+
+
 def show_reply(reply: Json) -> None:
     out = console()
     if reply["hits"]:
@@ -19,7 +29,7 @@ def show_reply(reply: Json) -> None:
     else:
         say("No hits.")
     if explain := reply.get("explain"):
-        terms = " ".join(term["text"] for term in explain["terms"] if term["field"] == "body")
+        terms = " ".join(query_terms(explain)[0])
         settings = ", ".join(f"{name} {value}" for name, value in explain["settings"].items() if value)
         out.print(f"\nTerms: {one_line(terms, 1000) or '(none)'}\nSettings: {one_line(settings, 1000)}")
         for leg in LEGS:

@@ -56,8 +56,7 @@ function showSettings({ k, depth, weights }) {
   }
 }
 
-function showTerms({ reply, matched }) {
-  const terms = reply.explain.terms.filter((term) => term.field === "body").map((term) => term.text);
+function showTerms({ terms, matched }) {
   const chip = (term) =>
     matched.includes(term) ? element("mark", {}, term) : element("s", { title: "In no candidate" }, term);
   byId("terms").replaceChildren(terms.length ? "BM25 terms" : "The query has no BM25 terms", ...terms.map(chip));
@@ -71,9 +70,11 @@ function warnings({ reply, problem }) {
   const steps = [...Object.entries(reply.legs), ["The reranker", reply.rerank]];
   return [
     ...steps
-      .filter(([, report]) => ["timeout", "error"].includes(report?.status))
+      .filter(([, report]) => report?.reason)
       .map(([name, { status, reason }]) => [
-        "warning", "Degraded", `${LEGS[name] ?? name} failed (${reason ?? status}), so this is not the usual ranking.`,
+        "warning",
+        "Degraded",
+        `${LEGS[name] ?? name} ${status === "ok" ? "fell short" : "failed"} (${reason}), so this is not the usual ranking.`,
       ]),
     ...(reply.notices ?? []).map(({ message }) => ["warning", "Note", message]),
     ...(problem ? [["warning", "Judgments cannot be read", problem]] : []),

@@ -10,6 +10,7 @@ from twinrank.errors import InvalidRequest
 from twinrank.models import LEGS, Json
 from twinrank.profiles import Strict
 from twinrank_workbench import judgments
+from twinrank_workbench.render import query_terms
 from twinrank_workbench.targets import Target
 from twinrank_workbench.why.diagnosis import diagnose
 from twinrank_workbench.why.evidence import explained
@@ -59,7 +60,8 @@ class Inspector:
         reply = explained(self._target, request)
         explain = reply["explain"]
         analyser = analysis.analyser(explain["settings"]["language"], explain["settings"]["analyser_version"])
-        terms = {term["text"] for term in explain["terms"] if term["field"] == "body"}
+        own, joined = query_terms(explain)
+        terms = {*own, *joined}
         rows = {row["id"]: row for leg in LEGS for row in explain[leg]}
         held = {term for row in rows.values() for term in analyser.analyse(row["title"], row["text"])["body"]}
 
@@ -74,6 +76,7 @@ class Inspector:
         return {
             "reply": reply,
             "marks": marks,
+            "terms": [*own, *(term for term in joined if term in held)],
             "matched": sorted(terms & held),
             **self._saved(request["query"]),
         }

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 
 from pydantic import TypeAdapter
 
-from twinrank import contract, ranking, ranklog
+from twinrank import contract, ranklog
 from twinrank.catalog import Catalog
 from twinrank.errors import BackendUnavailable, InvalidRequest, Misconfigured
 from twinrank.models import LEGS, Json
@@ -15,7 +15,6 @@ from twinrank_workbench.why.evidence import Evidence, Prober, look_up, reports
 from twinrank_workbench.why.findings import VERDICTS, Finding, examine, held, listing, plain_rank
 
 _SHOWN = ("id", "document_id", "title", "rank", "score")
-_UNROUTED = {"k": ranking.DEFAULT_K, "weights": {"dense": 1, "bm25": 1}, "rerank": False}
 
 
 def diagnose(target: Target, request: Json, name: str) -> Json:
@@ -23,8 +22,6 @@ def diagnose(target: Target, request: Json, name: str) -> Json:
     prober = Prober(target, request, name)
     evidence = prober.gather()
     findings = list(examine(evidence))
-    if evidence.settings["route"] and evidence.own(evidence.fused) and (trial := prober.trial(**_UNROUTED)):
-        findings.append(_route(evidence, plain_rank(trial)))
     verdict = _verdict(findings)
     return _report(request["query"], evidence, findings, advise(verdict, evidence, prober))
 
@@ -92,17 +89,6 @@ def _report(query: str | None, evidence: Evidence, findings: list[Finding], advi
         "settings": evidence.settings,
         **{leg: [{key: row.get(key) for key in _SHOWN} for row in evidence.lists[leg]] for leg in LEGS},
     }
-
-
-def _route(evidence: Evidence, unrouted: int | None) -> Finding:
-    settings, plain = evidence.settings, plain_rank(evidence)
-    weights = ", ".join(f"{leg} {weight:g}" for leg, weight in settings["weights"].items())
-    lost = unrouted and plain and unrouted < evidence.page.stop <= plain
-    return Finding(
-        "moved" if lost else "adjusted",
-        f"The route for {settings['route']} queries chose k {settings['k']:g} and weights {weights}."
-        f" With the default k and equal weights, its fused rank is {unrouted}.",
-    )
 
 
 def _logged(event: Json, name: str) -> Evidence:

@@ -9,6 +9,7 @@ from twinrank import analysis, contract, filters
 from twinrank.errors import BackendUnavailable, InvalidRequest
 from twinrank.models import LEGS, Chunk, Json
 from twinrank.profiles import MAX_DEPTH
+from twinrank_workbench.render import query_terms
 from twinrank_workbench.targets import Target
 
 DEEPER = (200, MAX_DEPTH)
@@ -36,6 +37,7 @@ class Evidence:
     chunks: list[Chunk] = field(default_factory=list)
     filter: filters.Filter = filters.EVERYTHING
     terms: list[str] | None = None
+    joined: Sequence[str] = ()  # adjacent terms run together, which match too
     deeper: dict[str, Sighting] = field(default_factory=dict)
 
     def own(self, entries: Sequence[Json]) -> list[Json]:
@@ -65,7 +67,7 @@ class Evidence:
         if self.terms is None or not self.passing:
             return None
         held = {term for terms in self.vocabulary for term in terms}
-        return [term for term in self.terms if term in held]
+        return [term for term in (*self.terms, *self.joined) if term in held]
 
 
 class Prober:
@@ -100,6 +102,7 @@ class Prober:
         request = {**self._request, **changes}
         reply = explained(self._target, request)
         explain, first = reply["explain"], self._parsed.offset + 1
+        terms, joined = query_terms(explain)
         return Evidence(
             self._name,
             explain["settings"],
@@ -108,7 +111,8 @@ class Prober:
             explain["fused"],
             range(first, first + self._parsed.limit),
             filter=filters.parse(request.get("filter")),
-            terms=[term["text"] for term in explain["terms"] if term["field"] == "body"],
+            terms=terms,
+            joined=joined,
         )
 
     def _deepen(self, evidence: Evidence, leg: str) -> None:

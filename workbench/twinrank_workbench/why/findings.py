@@ -7,7 +7,9 @@ from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from twinrank import filters
-from twinrank.models import LEGS, Chunk, Json
+from twinrank.fusion import fuse
+from twinrank.models import LEGS, Candidate, Chunk, Json
+from twinrank.ranking import DEFAULT_K
 from twinrank_workbench.render import LEG_NAMES
 from twinrank_workbench.why.evidence import Evidence
 
@@ -169,6 +171,8 @@ def _in_fusion(evidence: Evidence) -> Iterator[Finding]:
     yield Finding(
         "fused", f"Fusion: {_arithmetic(entry, settings)}, rank {entry.get('fused_rank', rank or plain)}."
     )
+    if all(evidence.lists.values()) and (settings["k"], *settings["weights"].values()) != (DEFAULT_K, 1, 1):
+        yield _weighted(evidence, plain)
     if rank is None:
         text = f"Better chunks of its document fill the {settings['per_document']} that per_document allows."
         yield Finding("cut", text)
@@ -182,8 +186,30 @@ def _in_fusion(evidence: Evidence) -> Iterator[Finding]:
     elif plain >= page.stop:
         last = sorted(evidence.fused, key=lambda other: -other["score"])[page.stop - 2]
         tied = " Of equal scores, the better BM25 rank wins." if last["score"] == entry["score"] else ""
-        text = f"The results end at rank {page.stop - 1}, where {_arithmetic(last, settings)}.{tied}"
+        results = "The results" if last["rank"] == page.stop - 1 else "By fusion alone, the results"
+        text = f"{results} end at rank {page.stop - 1}, where {_arithmetic(last, settings)}.{tied}"
         yield Finding("outranked", text)
+
+
+def _weighted(evidence: Evidence, fused_rank: int) -> Finding:
+    """What k and the weights did, by fusing the same two lists without them."""
+    settings, route = evidence.settings, evidence.settings["route"]
+    dense, bm25 = (
+        [
+            Candidate(Chunk("", row["id"], row["document_id"], "", "", "", "", {}), 0)
+            for row in evidence.lists[leg]
+        ]
+        for leg in LEGS
+    )
+    hits = fuse(dense, bm25, DEFAULT_K, 1, 1)
+    rank = next(hit.fused_rank for hit in hits if evidence.name in (hit.chunk.id, hit.chunk.document_id))
+    weights = ", ".join(f"{leg} {weight:g}" for leg, weight in settings["weights"].items())
+    chooser = f"The route for {route} queries chose" if route else "This search has"
+    return Finding(
+        "moved" if route and rank < evidence.page.stop <= fused_rank else "adjusted",
+        f"{chooser} k {settings['k']:g} and weights {weights}."
+        f" With the default k and equal weights, its fused rank is {rank}.",
+    )
 
 
 def _moves(evidence: Evidence, entry: Json) -> str:
