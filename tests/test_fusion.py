@@ -240,7 +240,14 @@ def test_a_profile_saved_by_notepad_loads(tmp_path):
         "product": ["Panasonic KX-TG1032", "sony wh-1000xm5 manual", "iPhone 15 Pro"],
         "acronym": ["IAM MFA policy", "SSO", "what is a VPC NAT"],
         "question": ["how do I rotate keys", "Wie ändere ich mein Passwort?", "WHERE IS MY DELIVERY"],
-        "other": ["refund policy", "sales in 2024", "the 21st century", "...", "東京タワー"],
+        "other": [
+            "refunds",
+            "sales in 2024",
+            "the 21st century",
+            "...",
+            "東京タワー",
+            "BRCA1 repairs cells.",
+        ],
     }.items(),
 )
 def test_kinds(kind, queries):

@@ -102,7 +102,9 @@ def _retrieve(
     earlier: Batch | None = None,
 ) -> Batch:
     request = {**fields, "profile": profile.model_dump(exclude_unset=True)}
-    batch = runs.retrieve(target, queries, request, earlier and earlier.inventory, need_text=not earlier)
+    batch = runs.retrieve(
+        target, queries, request, earlier.inventory if earlier else None, need_text=not earlier
+    )
     if len(batch.retrievals) < MIN_SCORED * len(queries):
         reason = next(iter(batch.left_out.values()))
         raise BackendUnavailable(

@@ -8,7 +8,7 @@ from functools import cache, lru_cache
 from itertools import pairwise
 from pathlib import Path
 
-import Stemmer
+import Stemmer  # type: ignore[import-not-found]
 
 from twinrank import words
 from twinrank.errors import InvalidRequest, Misconfigured

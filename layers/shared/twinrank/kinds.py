@@ -27,7 +27,8 @@ def classify(query: str) -> Kind:
     if short and _CODE.search(query):
         return "code"
     asking = words[0].lower() in _ASKING or query.rstrip().endswith(("?", "？", "؟"))
-    if short and not asking and _names_a_model(words):
+    stating = query.rstrip().endswith(".")  # a sentence about a gene or a library is no product's name
+    if short and not (asking or stating) and _names_a_model(words):
         return "product"
     shouting = query.isupper() and any(len(word) > 6 for word in words)
     if not shouting and 3 * sum(bool(_ACRONYM.fullmatch(word)) for word in words) >= len(words):

@@ -68,14 +68,18 @@ def find(text: str, is_stop: Callable[[str], bool]) -> Iterator[Word]:
         if token["unspaced"]:
             yield from _bigrams(text, *token.span())
         elif token["signed"]:
-            yield Word(*token.span(), token[0])
+            yield _word(token)
         else:
             yield from _compound(text, token.spans("segment"), is_stop)
 
 
+def _word(found: "regex.Match[str]", variant: bool = False) -> Word:
+    return Word(found.start(), found.end(), found[0], variant)
+
+
 def _bigrams(text: str, start: int, end: int) -> Iterator[Word]:
     """Without spaces or a dictionary, overlapping pairs of characters stand for words."""
-    characters = [Word(*found.span(), found[0]) for found in _CHARACTER.finditer(text, start, end)]
+    characters = [_word(found) for found in _CHARACTER.finditer(text, start, end)]
     if len(characters) == 1:
         yield characters[0]
         return
@@ -89,7 +93,7 @@ def _compound(text: str, segments: list[tuple[int, int]], is_stop: Callable[[str
     if len(segments) > 1 and text[end] in "'’" and is_stop(text[start:end].lower()):
         segments = segments[1:]  # an elided article, as in l'avion
     for start, end in segments:
-        parts = [Word(*part.span(), part[0]) for part in _PART.finditer(text, start, end)]
+        parts = [_word(part) for part in _PART.finditer(text, start, end)]
         yield from (part for part in parts if not is_stop(part.text))
         if len(parts) > 1:
             yield Word(start, end, text[start:end], variant=True)
@@ -100,4 +104,4 @@ def _compound(text: str, segments: list[tuple[int, int]], is_stop: Callable[[str
             yield Word(start, end, joined, variant=True)
         for number in _DOTTED.finditer(text, start, end):
             if "." in number[0]:  # a number keeps its dots, or 2.31 would be 23.1
-                yield Word(*number.span(), number[0], variant=True)
+                yield _word(number, variant=True)
