@@ -33,11 +33,11 @@ Parameters:
     AllowedPattern: ^(sg-[0-9a-f]+)?$
     ConstraintDescription: must be empty, or like sg-0a1b2c3d
   QuickwitIndex:
-    Description: The start of the names of the Quickwit indexes to create; with QuickwitLayout, your own index.
+    Description: With QuickwitLayout, your own index. Empty creates one, with a name that no other stack has.
     Type: String
-    Default: twinrank
-    AllowedPattern: ^[A-Za-z][A-Za-z0-9_.-]{2,200}$
-    ConstraintDescription: must be a letter, then 2 or more of A-Z a-z 0-9 _ . -
+    Default: ""
+    AllowedPattern: ^([A-Za-z][A-Za-z0-9_.-]{2,200})?$
+    ConstraintDescription: must be empty, or a letter, then 2 or more of A-Z a-z 0-9 _ . -
   QuickwitLayout:
     Description: Only for a Quickwit index that you fill yourself, its field names as JSON.
     Type: String
@@ -111,6 +111,16 @@ Rules:
         AssertDescription: Give QuickwitUrl too, or leave SubnetIds and SecurityGroupIds empty for a new VPC.
       - Assert: !Equals [!Ref QuickwitLayout, ""]
         AssertDescription: QuickwitLayout describes an index in your own Quickwit, so it needs QuickwitUrl.
+  YourQuickwitIndexNeedsALayout:
+    RuleCondition: !Not [!Equals [!Ref QuickwitIndex, ""]]
+    Assertions:
+      - Assert: !Not [!Equals [!Ref QuickwitLayout, ""]]
+        AssertDescription: QuickwitIndex names an index that you fill, so it needs QuickwitLayout.
+  AQuickwitLayoutNeedsItsIndex:
+    RuleCondition: !Not [!Equals [!Ref QuickwitLayout, ""]]
+    Assertions:
+      - Assert: !Not [!Equals [!Ref QuickwitIndex, ""]]
+        AssertDescription: QuickwitLayout needs QuickwitIndex, the name of the index that it describes.
   YourVectorsNeedALayout:
     RuleCondition: !Not [!Equals [!Ref VectorIndexArn, ""]]
     Assertions:
@@ -150,6 +160,7 @@ Rules:
 Conditions:
   NeedsStarter: !Equals [!Ref QuickwitUrl, ""]
   OwnsVectors: !Equals [!Ref VectorIndexArn, ""]
+  OwnsQuickwitIndex: !Equals [!Ref QuickwitIndex, ""]
   Reranks: !Not [!Equals [!FindInMap [Options, Rerank, Model], none]]
   SignsQuickwit: !Not [!Equals [!FindInMap [Options, Quickwit, IamFrontArn], none]]
 
@@ -172,7 +183,8 @@ Globals:
         TWINRANK_CATALOG_TABLE: !Ref Catalog
         TWINRANK_QUICKWIT_URL: !If [NeedsStarter, !GetAtt Starter.Outputs.QuickwitUrl, !Ref QuickwitUrl]
         TWINRANK_QUICKWIT_INGEST_URL: ""
-        TWINRANK_QUICKWIT_INDEX: !Ref QuickwitIndex
+        # Named after the catalog: stacks that shared a name on one cluster would drop each other's index.
+        TWINRANK_QUICKWIT_INDEX: !If [OwnsQuickwitIndex, !Ref Catalog, !Ref QuickwitIndex]
         TWINRANK_QUICKWIT_LAYOUT: !Ref QuickwitLayout
         TWINRANK_QUICKWIT_SIGV4_SERVICE: ""
         TWINRANK_QUICKWIT_CA_BUNDLE: ""

@@ -14,7 +14,7 @@ from twinrank.aws import bedrock, layouts
 from twinrank.aws.clients import Client
 from twinrank.settings import Settings, variable
 
-LAYOUT = {"QuickwitLayout": '{"id": "key", "text": "body"}'}
+LAYOUT = {"QuickwitIndex": "theirs", "QuickwitLayout": '{"id": "key", "text": "body"}'}
 TEMPLATES = ["template.yaml", "templates/starter.yaml", "templates/monitoring.yaml"]
 
 
@@ -45,6 +45,8 @@ def test_a_right_mix_of_parameters_is_accepted(parameters):
         (OWN_QUICKWIT | {"QuickwitUrl": ""}, "QuickwitUrl"),
         (ATTACHED | LAYOUT, "QuickwitUrl"),
         (OWN_QUICKWIT | LAYOUT, "VectorIndexArn"),
+        (OWN_QUICKWIT | {"QuickwitIndex": "theirs"}, "QuickwitLayout"),
+        (OWN_QUICKWIT | ATTACHED | LAYOUT | {"QuickwitIndex": ""}, "QuickwitIndex"),
         (ATTACHED | {"VectorLayout": ""}, "VectorLayout"),
         (ATTACHED | {"VectorIndexArn": ""}, "VectorIndexArn"),
     ],
@@ -112,6 +114,13 @@ def test_an_update_cannot_swap_in_an_empty_vector_index():
     """A new size replaces the index, which CloudFormation cannot do under the same name."""
     names = {Stack(EmbeddingDimension=size).properties("VectorIndex")["IndexName"] for size in ("256", "512")}
     assert len(names) == 1
+
+
+def test_two_stacks_on_one_cluster_never_share_an_index():
+    assert "TableName" not in Stack().properties("Catalog")  # so CloudFormation makes up a unique one
+    assert Stack(**OWN_QUICKWIT).environment("IngestFunction")["TWINRANK_QUICKWIT_INDEX"] == "Catalog"
+    theirs = Stack(**OWN_QUICKWIT, **ATTACHED, **LAYOUT)
+    assert theirs.environment("SearchFunction")["TWINRANK_QUICKWIT_INDEX"] == "theirs"
 
 
 def test_logs_expire():
