@@ -114,6 +114,11 @@ def test_html_gives_what_a_reader_sees():
     assert read("a.html", "<span>" * 3000 + "deep")[0].text == "deep"
 
 
+def test_html_keeps_words_apart_and_reads_folded_sections():
+    page = "<button>Yes</button><button>No</button><p hidden=until-found>Answer</p><pre>a<br>b</pre>"
+    assert read("a.html", page)[0].text == "Yes No\n\nAnswer\n\n```\na\nb\n```"
+
+
 def test_pdf_gives_headings_and_paragraphs():
     content = pdf(
         "Refunds", "Money goes back to the card that paid for the item with-", "in five days.", "Ask us."
@@ -163,6 +168,51 @@ def test_csv_columns_are_typed_whole_in_any_dialect(content):
 
 
 @pytest.mark.parametrize(
+    ("delimiter", "cells", "values"),
+    [
+        (",", ['"1,500"', "7"], [1500, 7]),
+        (",", ["1.500", "7"], [1.5, 7]),
+        (",", ['"1,500"', '"0,5"'], [1.5, 0.5]),
+        (",", ["1.2E+01", "#DIV/0!"], [12, None]),
+        (";", ["1.500", "7"], [1500, 7]),
+        (";", ["1,500", "7"], [1.5, 7]),
+        (";", ["1.500", "2.25"], [1.5, 2.25]),
+        (";", ["1\xa0500", "-2 000,5"], [1500, -2000.5]),
+        (";", ["1.5", "2,5"], ["1.5", "2,5"]),
+    ],
+)
+def test_a_columns_other_cells_or_else_the_delimiter_settle_its_decimal_sign(delimiter, cells, values):
+    content = "".join(
+        f"{text}{delimiter}{cell}\n" for text, cell in [("text", "n"), *zip("ab", cells, strict=True)]
+    )
+    assert [row.metadata.get("n") for row in read("a.csv", content)] == values
+
+
+@pytest.mark.parametrize(
+    ("content", "text"),
+    [
+        ("Item,,,Stock\nsku,name,kind,left\nA,Kettle,hot,3", "sku: A\nname: Kettle\nkind: hot\nleft: 3"),
+        (",name,,left\n0,Kettle,hot,3", "name: Kettle\ncolumn 3: hot\nleft: 3"),
+    ],
+)
+def test_group_headings_are_skipped_and_a_column_without_a_name_is_kept(content, text):
+    assert [row.text for row in read("a.csv", content)] == [text]
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("a.csv", "ID,name\n17,Kettle\n0,Cup\nKX-9,Pot"),
+        ("a.json", '[{"ID": 17, "name": "Kettle"}, {"ID": 0, "name": "Cup"}, {"ID": "KX-9", "name": "Pot"}]'),
+    ],
+)
+def test_a_tables_serial_ids_hold_within_its_file_and_every_id_is_searchable(name, content):
+    found = read(name, content)
+    assert [row.id for row in found] == [f"{name}:17", f"{name}:0", "KX-9"]
+    assert found[2].text == "ID: KX-9\nname: Pot"
+
+
+@pytest.mark.parametrize(
     ("name", "content"),
     [
         ("a.csv", f"name,stock,about\nKettle,12,{'hot ' * 600}"),
@@ -206,6 +256,14 @@ def zipped(size):
     return out.getvalue()
 
 
+def word_file_with(part, content):
+    whole = zipfile.ZipFile(io.BytesIO(saved(docx.Document())))
+    with zipfile.ZipFile(out := io.BytesIO(), "w") as archive:
+        for name in whole.namelist():
+            archive.writestr(name, content if name == part else whole.read(name))
+    return out.getvalue()
+
+
 LAUGHS = "".join(f"k{n + 1}: &k{n + 1} [{', '.join([f'*k{n}'] * 30)}]\n" for n in range(6))
 BROKEN = [
     ("a.md", b"ok\ncaf\xe9", "not UTF-8", 2),
@@ -218,6 +276,8 @@ BROKEN = [
     ("a.json", '[\n{"id": }]', "not valid JSON", 2),
     ("a.jsonl", '[\n{"id": "a"}\n]', "one object on each line", 1),
     ("a.csv", "id,x,x\n1,2,3", "same name", 1),
+    ("a.html", b"<p>ok\ncaf\xe9", "not UTF-8", 2),
+    ("a.docx", word_file_with("word/document.xml", "<other/>"), "not a readable Word file", None),
     ("a.pdf", "<html>", "not a readable PDF", None),
     ("a.docx", "plain", "not a readable Word file", None),
     ("a.docx", zipped(1), "not a readable Word file", None),

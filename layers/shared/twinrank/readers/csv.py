@@ -3,7 +3,7 @@
 import csv
 import re
 from collections.abc import Callable, Iterator
-from itertools import islice
+from itertools import islice, zip_longest
 from statistics import multimode
 from typing import IO, Any, NamedTuple
 
@@ -14,7 +14,21 @@ from twinrank.readers.text import Unreadable, checked
 
 csv.field_size_limit(MAX_LINE)
 _HEAD = 30  # records in which to look for the header
-_GAPS = ("", "n/a", "na", "#n/a", "null", "nan", "none", "-")
+_GAPS = (
+    "",
+    "n/a",
+    "na",
+    "null",
+    "nan",
+    "none",
+    "-",
+    "#n/a",
+    "#div/0!",
+    "#value!",
+    "#ref!",
+    "#num!",
+    "#name?",
+)
 
 
 class Kind(NamedTuple):
@@ -24,29 +38,31 @@ class Kind(NamedTuple):
     read: Callable[[str], Any]
 
 
-_WHOLE = "-?(0|[1-9][0-9]{0,14})"
-# 1,234 alone could be thousands or decimals, so its column stays text.
-_KINDS = (
-    Kind("true|false", lambda cell: cell == "true"),
-    Kind(_WHOLE, int),
-    Kind(
-        rf"{_WHOLE}((,[0-9]{{3}})*\.[0-9]+(e[-+][0-9]{{1,2}})?)?", lambda cell: float(cell.replace(",", ""))
-    ),
-    Kind(
-        rf"{_WHOLE}(([. \xa0\u202f][0-9]{{3}})*,([0-9]{{1,2}}|[0-9]{{4,}}))?",
-        lambda cell: float(re.sub(r"[.\s]", "", cell).replace(",", ".")),
-    ),
-)
+def _number(grouping: str, decimal: str) -> Kind:
+    def read(cell: str) -> float:
+        plain = re.sub(grouping, "", cell).replace(decimal, ".")
+        return int(plain) if plain.lstrip("-").isdecimal() else float(plain)
+
+    whole = f"0|[1-9][0-9]{{0,14}}|[1-9][0-9]{{0,2}}({grouping}[0-9]{{3}}){{1,4}}"
+    return Kind(f"-?({whole})([{decimal}][0-9]+)?(e[-+][0-9]{{1,2}})?", read)
+
+
+_BOOLEAN = Kind("true|false", lambda cell: cell == "true")
+_POINT, _COMMA = _number("[, \xa0\u202f]", "."), _number("[. \xa0\u202f]", ",")
 
 
 def read(file: IO[bytes]) -> Iterator[Row | Unreadable]:
     delimiter, skip, header = _header(file)
+    # A first column with no name is a data frame's row numbers.
+    names = [name or (f"column {n}" if n > 1 else "") for n, name in enumerate(header, 1)]
 
     def body() -> Iterator[tuple[int, list[str] | Unreadable]]:
         # A header comes again where exports were joined.
         return (item for item in islice(_records(file, delimiter), skip, None) if item[1] != header)
 
-    kinds = _column_kinds(header, body())
+    # Spreadsheets choose semicolons where the comma is the decimal sign. That settles a column of 1.500.
+    numbers = [_COMMA, _POINT] if delimiter == ";" else [_POINT, _COMMA]
+    kinds = _column_kinds(names, body(), [_BOOLEAN, *numbers])
     has_text = "text" in map(rows.field, header)
     for number, (line, cells) in enumerate(body(), 1):
         try:
@@ -56,11 +72,9 @@ def read(file: IO[bytes]) -> Iterator[Row | Unreadable]:
             if len(cells) > len(header):
                 counts = f"{len(cells)} cells and the header has {len(header)}"
                 raise Unreadable(f"the row has {counts}; quote any cell that holds {delimiter!r}", line)
-            record = {
-                name: cell for name, cell in zip(header, cells + [""] * len(header), strict=False) if name
-            }
+            record = {name: cell for name, cell in zip_longest(names, cells, fillvalue="") if name}
             typed = _typed(record, kinds, line)
-            yield Row(typed if has_text else described(record, typed), line, number)
+            yield Row(typed, line, number) if has_text else described(record, number, typed, line)
         except Unreadable as error:
             yield error
 
@@ -116,18 +130,23 @@ def _header_position(table: list[list[str]]) -> int:
         if "text" in named and (position == 0 or len(named - {None}) > 1):
             return position
     usual = max(multimode(map(len, table)))
-    return next(position for position, cells in enumerate(table) if len(cells) >= usual)
+    wide = [position for position, cells in enumerate(table) if len(cells) >= usual]
+    # Headings over groups of columns leave gaps, and the names come directly below them.
+    first, second = table[wide[0]], table[wide[:2][-1]]
+    return wide[1] if 2 * first[1:].count("") >= len(first) and all(second) else wide[0]
 
 
-def _column_kinds(header: list[str], body: Iterator[tuple[int, list[str] | Unreadable]]) -> dict[str, Kind]:
+def _column_kinds(
+    header: list[str], body: Iterator[tuple[int, list[str] | Unreadable]], kinds: list[Kind]
+) -> dict[str, Kind]:
     """Whole columns are typed, as a filter finds only values of its own type."""
-    fitting = {name: list(_KINDS) for name in header if not rows.field(name)}
+    fitting = {name: kinds for name in header if not rows.field(name)}
     for _, cells in body:
         if isinstance(cells, list) and len(cells) <= len(header):
             for name, cell in zip(header, cells, strict=False):
                 if fitting.get(name) and (cell := cell.lower()) not in _GAPS:
                     fitting[name] = [kind for kind in fitting[name] if re.fullmatch(kind.pattern, cell)]
-    return {name: kinds[0] for name, kinds in fitting.items() if 0 < len(kinds) < len(_KINDS)}
+    return {name: left[0] for name, left in fitting.items() if 0 < len(left) < len(kinds)}
 
 
 def _typed(record: dict[str, str], kinds: dict[str, Kind], line: int) -> Json:

@@ -15,6 +15,8 @@ _PARAGRAPH, _TABLE, _ROW, _CELL, _TEXT = map(qn, ("w:p", "w:tbl", "w:tr", "w:tc"
 _MARKS = {qn("w:tab"): " ", qn("w:br"): "\n", qn("w:cr"): "\n", qn("w:noBreakHyphen"): "-"}
 # Moved text is stored at both ends, and a text box again for old versions of Word.
 _COPIES = (qn("w:moveFrom"), "{http://schemas.openxmlformats.org/markup-compatibility/2006}Fallback")
+# python-docx has no error of its own for a part that is missing, or is not what its name says.
+_DAMAGED = (zipfile.BadZipFile, KeyError, ValueError, SyntaxError, RuntimeError, AttributeError)
 
 
 def read(file: IO[bytes]) -> Page:
@@ -22,9 +24,12 @@ def read(file: IO[bytes]) -> Page:
         with zipfile.ZipFile(file) as archive:
             if sum(member.file_size for member in archive.infolist()) > MAX_UNPACKED_BYTES:
                 raise Unreadable(f"it unpacks to over {MAX_UNPACKED_BYTES // 2**20} MiB; split it")
-        document = docx.Document(file)
-    except (zipfile.BadZipFile, KeyError, ValueError, SyntaxError, RuntimeError):
+        return _page(docx.Document(file))
+    except _DAMAGED:
         raise Unreadable("not a readable Word file; save it as .docx, without a password") from None
+
+
+def _page(document: Any) -> Page:
     body = document.element.body
     for copy in list(body.iter(*_COPIES)):
         copy.getparent().remove(copy)

@@ -130,7 +130,11 @@ def _unpacked(file: IO[bytes], name: str) -> tuple[IO[bytes], Format]:
 
 def _from_row(row: Row, file_id: str, source: str, inherited: Metadata) -> Document | Problem:
     fields = row.fields
-    if row.number and isinstance(fields, dict) and not {"id", "_id"} & set(map(rows.field, fields)):
+    if (
+        row.number is not None
+        and isinstance(fields, dict)
+        and not {"id", "_id"} & set(map(rows.field, fields))
+    ):
         fields = {"id": f"{file_id}:{row.number}", **fields}
     try:
         return rows.document(fields, source, inherited)

@@ -5,9 +5,10 @@ from typing import IO
 
 from selectolax.lexbor import LexborHTMLParser, LexborNode
 
-from twinrank.readers.text import Page
+from twinrank.readers.text import Page, whole
 
-_UNSEEN = "script, style, noscript, template, svg, iframe, nav, select, [hidden]"
+_DECLARED = re.compile(rb"\A.{0,1024}?<meta[^>]{0,200}charset", re.I | re.S)
+_UNSEEN = "script, style, noscript, template, svg, iframe, nav, select, [hidden]:not([hidden=until-found])"
 _BLOCKS = "p div section article main aside header footer blockquote ul ol dl table figure form details hr"
 # What goes before and after an element's text. NUL, which the parser removes from text, marks a new line.
 _AROUND = {
@@ -15,12 +16,19 @@ _AROUND = {
     **{f"h{level}": (f"\0\0{'#' * level} ", "\0\0") for level in range(1, 7)},
     **dict.fromkeys(("br", "tr", "dt", "dd", "caption", "figcaption", "summary", "address"), ("\0", "")),
     **dict.fromkeys(("td", "th"), ("", " | ")),
+    "button": (" ", " "),
     "li": ("\0- ", ""),
 }
 
 
 def read(file: IO[bytes]) -> Page:
-    tree = LexborHTMLParser(file.read(), encoding=True)
+    content = file.read()
+    # The parser honours a declared encoding. Without one, it would put U+FFFD for each bad byte, unasked.
+    tree = (
+        LexborHTMLParser(content, encoding=True)
+        if _DECLARED.search(content)
+        else LexborHTMLParser(whole(file))
+    )
     title = tree.css_first("head > title") or tree.css_first("h1")
     name = title.text() if title else ""
     for node in tree.css(_UNSEEN):
@@ -39,6 +47,8 @@ def _text(body: LexborNode) -> str:
         elif node.is_text_node:
             flow.append(node.text_content or "")
         elif node.tag == "pre":
+            for mark in node.css("br"):
+                mark.replace_with("\n")
             parts += [_tidy(flow), f"```\n{node.text().strip(chr(10))}\n```"]
             flow = []
         else:

@@ -1,6 +1,7 @@
 """JSONL and JSON: files of rows."""
 
 import json
+import re
 from collections.abc import Iterator
 from typing import IO, Any, NamedTuple
 
@@ -10,10 +11,11 @@ from twinrank.readers.text import Page, Unreadable, checked, decoded, whole
 
 MAX_LINE = 2 * rows.MAX_TEXT_BYTES  # escapes make a line longer than its text
 MAX_FACET = 200  # characters; a longer value in a record without "text" is prose, and not for filters
+_SERIAL = re.compile("0|[1-9][0-9]*")
 
 
 class Row(NamedTuple):
-    """`number` counts the records of a list or table, and names one that has no id."""
+    """`number` names a record of a list or table within its file, if it has no id."""
 
     fields: object
     line: int | None = None
@@ -60,7 +62,10 @@ def json_file(file: IO[bytes]) -> Iterator[Row | Page | Unreadable]:
     elif records := _records(value):
         texts = any(map(_is_row, records))
         for number, record in enumerate(records, 1):
-            yield Row(record if texts or not isinstance(record, dict) else described(record), number=number)
+            if texts or not isinstance(record, dict):
+                yield Row(record, number=number)
+            else:
+                yield described(record, number)
     elif value:
         yield Page(json.dumps(value, ensure_ascii=False, indent=2))
 
@@ -76,15 +81,18 @@ def parse(text: str, line: int = 1) -> Any:
         raise Unreadable("the JSON is nested too deep, or has a number that is too long", line) from None
 
 
-def described(record: Json, typed: Json | None = None) -> Json:
+def described(record: Json, number: int, typed: Json | None = None, line: int | None = None) -> Row:
     """A row for a record with no "text": its fields are the text, and the short ones are metadata too."""
     shown = {
         key: value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
         for key, value in record.items()
-        if value not in (None, "") and not rows.field(key)
+        if value not in (None, "") and rows.field(key) in (None, "id")
     }
     kept = {key: value for key, value in (typed or record).items() if len(shown.get(key, "")) <= MAX_FACET}
-    return {**kept, "text": "\n".join(f"{key}: {value}" for key, value in shown.items())}
+    fields = {**kept, "text": "\n".join(f"{key}: {value}" for key, value in shown.items())}
+    # Every table of a database counts its ids from 1, so such an id holds only within its file.
+    serials = [key for key in kept if rows.field(key) == "id" and _SERIAL.fullmatch(shown.get(key, ""))]
+    return Row(fields, line, int(fields.pop(serials[0])) if serials else number)
 
 
 def _is_row(value: object) -> bool:
