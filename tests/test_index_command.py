@@ -154,6 +154,46 @@ def test_a_moved_folder_is_recognised_and_a_stranger_of_its_name_is_not(cli):
     assert cli.held()["a.md"] == ("docs/a.md", "a")
 
 
+@pytest.mark.parametrize("cli", ["aws"], indirect=True)
+def test_a_shared_index_never_prunes_a_folder_for_its_likeness_to_another(cli):
+    write({"docs/a.md": "a"})
+    cli("index", "docs")
+    Path("docs").rename("manual")
+    assert cli("index", "manual", "--prune")["deleted"] == 0
+    assert "twinrank delete --source docs" in cli.err
+
+
+def test_a_renamed_folder_keeps_its_ids_and_doubles_nothing(cli):
+    write({"docs/a.md": "a", "docs/b.md": "b", "docs/c.md": "c", "docs/r.jsonl": jsonl(("r", "r"))})
+    write({"notes/a.md": "other", "notes/n.md": "n"})
+    cli("index", "docs")
+    cli("index", "notes")
+    Path("docs").rename("manual")
+    Path("manual/c.md").unlink()
+    shutil.rmtree("notes")
+    report = cli("index", "manual", "--prune")
+    assert (report["deleted"], report["warnings"]) == (1, [])
+    assert {name: source for name, (source, _) in cli.held().items()} == {
+        "a.md": "manual/a.md",
+        "b.md": "manual/b.md",
+        "r": "manual/r.jsonl",
+        "notes/a.md": "notes/a.md",
+        "n.md": "notes/n.md",
+    }
+
+
+@everywhere
+def test_two_tables_keep_their_rows_and_two_files_with_one_id_are_an_error(cli, monkeypatch):
+    monkeypatch.setattr(sending, "PART_BYTES", 200)
+    write({"docs/people.csv": "id,name\n1,Ada", "docs/orders.csv": "id,item\n1,Kettle"})
+    assert cli("index", "docs")["warnings"] == []
+    assert sorted(cli.held()) == ["orders.csv:1", "people.csv:1"]
+    write({"docs/de.jsonl": jsonl(("a", "eins")), "docs/en.jsonl": jsonl(("a", "one"))})
+    for _ in range(2):
+        cli("index", "docs", status=1)
+        assert "error: docs/en.jsonl: shares ids, such as 'a', with docs/de.jsonl" in cli.err
+
+
 def test_pruning_stays_inside_folders_that_were_read(cli, monkeypatch):
     write({"docs/a.md": "a", "docs/locked/b.md": "b", "docs2/c.md": "c", ".notes/d.md": "d"})
     cli("index", "docs", "docs2", ".notes")

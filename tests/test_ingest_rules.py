@@ -64,8 +64,8 @@ def test_other_chunking_or_force_writes_an_unchanged_document_again(local, monke
 @pytest.mark.parametrize(("removed", "left"), [("f", "B"), ("g", "A")])
 def test_one_id_in_two_files_is_reported_and_outlives_either_file(rig, removed, left):
     report = rig.ingest().sync([file("f", d="A"), file("g", d="B")])
-    assert [(warning.source, warning.document_id) for warning in report.warnings] == [("g", "d")]
-    assert "with f" in report.warnings[0].message
+    assert [(problem.source, problem.document_id) for problem in report.problems] == [("g", "d")]
+    assert "with f; only the copy in g is served" in report.problems[0].message
     assert rig.served() == {"d": "B"}
     rig.finish("reindex")
     assert rig.ingest().sync([Given(removed)]).deleted == 0
@@ -77,9 +77,11 @@ def test_one_id_in_two_files_is_reported_and_outlives_either_file(rig, removed, 
 
 def test_the_file_read_last_is_served_and_a_rename_embeds_nothing(local):
     for name, version in [("f", "A"), ("g", "B"), ("f", "A")]:
-        local.ingest().sync([file(name, d=version)])
+        report = local.ingest().sync([file(name, d=version)])
         assert local.served() == {"d": version}
-    local.ingest().sync([file("renamed", d="A"), Given("f"), Given("g")])
+    assert (report.problems, [warning.source for warning in report.warnings]) == ([], ["f"])
+    report = local.ingest().sync([file("renamed", d="A"), Given("f"), Given("g")])
+    assert (report.problems, report.warnings) == ([], [])
     local.assert_collects_to(1)
     assert (local.served(), len(local.embedded)) == ({"d": "A"}, 2)
 

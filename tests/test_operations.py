@@ -61,7 +61,7 @@ def test_a_file_sent_in_parts_loses_only_what_no_part_held(rig):
     assert rig.served() == {"a": "B", "b": "A", "gone": "A"}
     rig.finish("sync", files=[{"name": "f", "documents": rows(b="B")}], ticket=first["ticket"])
     assert rig.served() == {"a": "B", "b": "B"}
-    assert rig.finish("owners", ids=["a", "gone"]) == {"owners": {"a": "f"}}
+    assert rig.finish("folders", ids=["a", "gone"])["holders"] == {"a": ["f"]}
     assert rig.finish("sources", prefix="f") == {"sources": ["f"]}
 
 

@@ -63,8 +63,7 @@ def index_paths(
 
     target.finish({"operation": "setup", **({"language": args.language} if args.language else {})})
     names = Names(target, folders, [path for path in singles if path in found])
-    sources: list[Source] = [*names.files(found)]
-    current = {source.name for source in sources}
+    current = set(map(names.source, found))
     gone = sorted(
         {
             name
@@ -73,8 +72,8 @@ def index_paths(
             if name not in current and not any(map(path.is_relative_to, walk.unreadable))
         }
     )
-    if prune:
-        sources += map(Given, gone)
+    pruned = gone if prune else []
+    sources: list[Source] = [*names.files(found, pruned), *map(Given, pruned)]
     options = {"language": args.language or "", "split": not args.no_split, "force": force}
     with terminal.progress("indexing", _expected(list(found)) if sys.stderr.isatty() else None) as advance:
         report = sending.sync(target, sources, options, advance)

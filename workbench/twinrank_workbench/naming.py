@@ -47,22 +47,34 @@ class Names:
         return f"{self._labels[root]}/{path.relative_to(root).as_posix()}"
 
     def prunable(self, folder: Path) -> dict[str, Path]:
-        """The indexed files below a folder, by source name, that a walk of it must find or lose."""
+        """The indexed files below a folder, by source name, that a walk of it must find or lose.
+
+        If the folder of an embedded index was renamed, these include the files under its old name.
+        """
         paths: dict[str, Path] = {}
+        renamed: dict[str, Path] = {}
         for root, label in self._labels.items():
             if root.is_relative_to(folder) or folder.is_relative_to(root):
                 # A hidden or ignored folder that was indexed by name keeps the files that it still has.
                 kept = os.path.lexists if folder in root.parents else lambda _: False
                 below = (below for below in self._sources(label) if not kept(root / below))
                 paths |= {f"{label}/{name}": root / name for name in below}
-        return {name: path for name, path in paths.items() if path.is_relative_to(folder)}
+            elif root.parent == folder.parent and self._became(root, folder):
+                old = {f"{label}/{name}": root / name for name in self._sources(label)}
+                if self._base:
+                    renamed |= old
+                elif old:  # on a shared index, that folder may be on somebody else's machine
+                    self.notes.append(f"if {folder} was {root}, run: twinrank delete --source {label}")
+        return renamed | {name: path for name, path in paths.items() if path.is_relative_to(folder)}
 
-    def files(self, paths: Iterable[Path]) -> list[LocalFile]:
-        """Each file keeps the id that it holds, or takes the first that is free."""
+    def files(self, paths: Iterable[Path], pruned: Sequence[str]) -> list[LocalFile]:
+        """Each file keeps the id that it holds, or takes the first that no file but a pruned one holds."""
         names = {path: self.source(path) for path in paths}
         choices = {path: self._choices(path, name) for path, name in names.items()}
         # A folder alone in its index cannot meet another file's name, so most runs need not ask.
         holders = self._holders(choices.values()) if len(self._labels) > 1 else {}
+        absent = set(pruned)
+        holders = {choice: found for choice, found in holders.items() if not absent.issuperset(found)}
         files, renamed = [], []
         for path, name in names.items():
             held = [choice for choice in choices[path] if name in holders.get(choice, ())]
@@ -104,16 +116,21 @@ class Names:
             self._whole.add(folder)
 
     def _moved_label(self, folder: Path) -> str | None:
-        """A folder has moved here if it had this name, is gone, and most of its files are here."""
-        for old, label in self._labels.items():
-            if old.name == folder.name and not os.path.lexists(old):
-                known = self._sources(label)
-                if 2 * sum((folder / below).is_file() for below in known) > len(known) or not known:
-                    self.notes.append(f"{folder} takes the place of {old}, which is gone")
-                    if old in self._whole:
-                        self._whole ^= {old, folder}
-                    return self._labels.pop(old)
+        """A folder that has moved here under the same name keeps its label."""
+        for old in self._labels:
+            if old.name == folder.name and self._became(old, folder):
+                self.notes.append(f"{folder} takes the place of {old}, which is gone")
+                if old in self._whole:
+                    self._whole ^= {old, folder}
+                return self._labels.pop(old)
         return None
+
+    def _became(self, old: Path, folder: Path) -> bool:
+        """Whether an indexed folder is gone, and most of its files are in this one."""
+        if os.path.lexists(old):
+            return False
+        known = self._sources(self._labels[old])
+        return 2 * sum((folder / below).is_file() for below in known) > len(known) or not known
 
     def _new_label(self, folder: Path) -> str:
         """As much of the path's end as it takes for no label to begin another."""

@@ -33,27 +33,26 @@ def sync(target: Target, sources: Iterable[Source], options: Json, progress: Cal
 def _send(
     target: Target, sources: Iterable[Source], base: Json, progress: Callable[[int], None]
 ) -> Iterator[Json]:
-    def send(files: list[Json], **fields: object) -> Json:
-        reply = target.finish({**base, "files": files, **fields})
+    def send(files: list[Json], *, complete: bool = True) -> Json:
+        reply = target.finish({**base, "files": files, "complete": complete})
+        base["ticket"] = reply["ticket"]  # all parts are one reading
         progress(sum(len(file["documents"]) for file in files))
         return reply
 
     small: list[Json] = []
     waiting = 0
     for source in sources:
-        earlier: Json = {}
         known = True  # every id in the file so far; if not, nothing may be deleted for being absent
-        for part, size, last in _parts(source):
+        for number, (part, size, last) in enumerate(_parts(source)):
             known = known and all(problem["document_id"] for problem in part["problems"])
-            if last and not earlier:
+            if last and not number:
                 if small and waiting + size > PART_BYTES:
                     yield send(small)
                     small, waiting = [], 0
                 small.append(part)
                 waiting += size
             else:
-                yield (reply := send([part], complete=last and known, **earlier))
-                earlier = earlier or {"ticket": reply["ticket"]}
+                yield send([part], complete=last and known)
     if small:
         yield send(small)
 

@@ -131,7 +131,7 @@ class Ingest:
                 start = starts.get(source.name) or Cursor(ticket=report.ticket)
                 if start.sweep or (self._read(source, start, pipeline, report, late) and complete):
                     pipeline.end(source.name, start)
-            pipeline.drain()
+            pipeline.finish()
         finally:
             embedding.shutdown(cancel_futures=True)
             pool.shutdown(cancel_futures=True)

@@ -52,7 +52,6 @@ class _Operations:
             "delete": self._delete,
             "sync": self._sync,
             "sources": self._sources,
-            "owners": self._owners,
             "folders": self._folders,
             **dict.fromkeys(("reindex", "collect", "maintain"), self._upkeep),
             "doctor": self._doctor,
@@ -112,10 +111,6 @@ class _Operations:
         request = parse(payloads.Sources, fields)
         names, cursor = self._catalog.files(request.prefix, request.cursor)
         return {"sources": names, **(self._resume(request, cursor=cursor) if cursor else {})}
-
-    def _owners(self, fields: Json) -> Json:
-        found = self._catalog.rows(parse(payloads.Owners, fields).ids)
-        return {"owners": {name: row.claims[-1].holder for name, row in found.items() if row.claims}}
 
     def _folders(self, fields: Json) -> Json:
         from twinrank import folders

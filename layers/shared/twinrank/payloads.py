@@ -70,10 +70,6 @@ class Sources(Strict):
     cursor: str | None = None
 
 
-class Owners(Strict):
-    ids: list[str] = Field(max_length=10_000)
-
-
 class Upkeep(Setup):
     begun: bool = False  # whether to reindex has been decided
     reason: str = ""

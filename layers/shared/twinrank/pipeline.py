@@ -8,7 +8,7 @@ from functools import partial
 
 from twinrank import commits
 from twinrank.catalog import GROUP, Catalog
-from twinrank.claims import Outcome, Row
+from twinrank.claims import Claim, Outcome, Row
 from twinrank.errors import BackendUnavailable
 from twinrank.models import Problem
 from twinrank.outcome import Cursor, Partial, Report
@@ -46,12 +46,13 @@ class Pipeline:
         self._open = _Batch()
         self._staging: deque[tuple[_Batch, Future[None]]] = deque()
         self._clashes: set[tuple[str, str]] = set()
+        self._hidden: dict[str, dict[str, Problem]] = {}  # by the file that was read earlier, then the later
 
     def add(self, change: Change) -> Partial | None:
         """Take a change. If it is a large document, and time runs out on it, say how far it came."""
         weight = 1 + len(change.document.text) // CHARACTERS_PER_CHUNK if change.document else 1
         if change.work or weight > batch_size():
-            self.drain()
+            self._send(keep=0)
             self._stager.stage([change], self._late)
             if begun := change.partial():
                 return begun
@@ -66,8 +67,9 @@ class Pipeline:
         self._open.ended[name] = cursor
         self._grow(0)
 
-    def drain(self) -> None:
+    def finish(self) -> None:
         self._send(keep=0)
+        self._report.warnings += (warning for by in self._hidden.values() for warning in by.values())
 
     def _grow(self, weight: int) -> None:
         self._open.weight += weight
@@ -122,19 +124,28 @@ class Pipeline:
             if not change.claim.chunks:
                 report.warnings.append(note(f"{change.id!r} has no text, so no search can find it"))
         if outcome in ("indexed", "unchanged"):
-            self._warn_of_clashes(holder, row)
+            self._note_clashes(change.claim, row)
 
-    def _warn_of_clashes(self, holder: str, row: Row) -> None:
-        """Once for each pair of files, as two exports of one table share every id."""
-        for other in {claim.holder for claim in row.claims} - {holder}:
-            if (pair := (min(holder, other), max(holder, other))) not in self._clashes:
+    def _note_clashes(self, claim: Claim, row: Row) -> None:
+        """Once for each pair of files, as two exports of one table share every id.
+
+        Two files of one reading cannot both be served, which is an error. To replace what an earlier
+        reading wrote may be an update.
+        """
+        holder = claim.holder
+        for other in (other for other in row.claims if other.holder != holder):
+            shares = f"shares ids, such as {row.id!r}, with {other.holder}"
+            if other.ticket != claim.ticket:
+                warning = Problem(holder, f"{shares}; the copy read last is served", document_id=row.id)
+                self._hidden.setdefault(other.holder, {}).setdefault(holder, warning)
+            elif (pair := (min(holder, other.holder), max(holder, other.holder))) not in self._clashes:
                 self._clashes.add(pair)
-                message = (
-                    f"shares ids, such as {row.id!r}, with {other}; the copy read last is the one served"
-                )
-                self._report.warnings.append(Problem(holder, message, document_id=row.id))
+                message = f"{shares}; only the copy in {row.claims[-1].holder} is served, so change the ids"
+                self._report.problems.append(Problem(holder, message, document_id=row.id))
 
     def _close(self, ended: dict[str, Cursor]) -> None:
+        for name in ended:  # read again, it has either let those ids go, or clashed over them
+            self._hidden.pop(name, None)
         tickets = commits.close(self._catalog, {name: cursor.ticket for name, cursor in ended.items()})
         sweeps = {
             name: submit(self._pool, partial(self._sweep, name, ticket, ended[name].sweep))

@@ -25,12 +25,14 @@ def run(args: argparse.Namespace) -> int:
         raise InvalidRequest("give either document ids or --source")
     target = open_target(args.target)
     if args.source:
-        report = _delete_source(target, args.source.rstrip("/"))
+        report = _delete_source(target, args.source.removeprefix("./").rstrip("/"))
     else:
         report = target.finish({"operation": "delete", "ids": args.ids})
     if target.folder:
         target.finish({"operation": "maintain"})
     indexing.show_problems(report)
+    if args.ids and report["warnings"]:
+        terminal.say("An id is a hit's document_id. To name a file as hits show it, use --source.")
     if args.json:
         terminal.print_json(report)
     else:
