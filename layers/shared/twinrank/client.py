@@ -35,6 +35,7 @@ class SearchOptions(TypedDict, total=False):
     boosts: list[Json]
     recency: Json
     rerank: bool
+    probe: bool
 
 
 class Client:
