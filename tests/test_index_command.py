@@ -207,6 +207,14 @@ def test_pruning_stays_inside_folders_that_were_read(cli, monkeypatch):
     assert len(cli.held()) == 4
 
 
+def test_force_refills_a_lost_vector_index(cli):
+    write({"docs/a.md": "a"})
+    cli("index", "docs")
+    shutil.rmtree(Path(cli.target, "vectors"))
+    cli("index", "docs", "--force")
+    assert cli.held() == {"a.md": ("docs/a.md", "a")}
+
+
 def test_bad_arguments_leave_no_index_behind(cli):
     write({"docs/a.md": "a"})
     cli.text("index", "absent", status=2)

@@ -153,7 +153,9 @@ def test_a_refused_document_keeps_its_old_version_and_fails_no_neighbour(rig, st
     rig.ingest().sync([file("f", b="A")])
     source = file("f", a="B", b="bad", c="B")
     report = rig.ingest(rig.wrap(store, refuse, method)).sync([source])
-    assert report.problems == [Problem("f", f"{store}: rejected: too odd", document_id="b")]
+    assert report.problems == [
+        Problem("f", f"'b' was not written: {store}: rejected: too odd", document_id="b")
+    ]
     assert (report.failed, rig.served()) == ({"f"}, {"a": "B", "b": "A", "c": "B"})
     assert rig.ingest().sync([source], ticket=report.ticket).indexed == 1
     rig.assert_collects_to(3)

@@ -150,7 +150,9 @@ class Ingest:
             raise InvalidRequest(
                 "the index is attached, so twinrank never writes to it; use the tool that fills it"
             )
-        self.setup()
+        layout = self.setup()
+        if self._force:  # this is how a lost vector index is filled again
+            calls.retry(lambda: self._stores.dense.create(layout.dimension))
 
     def _create(self) -> Json:
         stores, embedder = self._stores, self._stores.embedder

@@ -109,7 +109,9 @@ class Pipeline:
 
         if error := change.error:
             report.failed.add(holder)
-            report.problems.append(note(f"{error}: {error.detail}" if error.detail else str(error)))
+            report.problems.append(
+                note(f"{change.id!r} was not written: {error}: {error.detail}".removesuffix(": "))
+            )
         elif outcome == "repeated":
             report.problems.append(
                 note(f"the id {change.id!r} comes again with other content; the first is kept")
