@@ -177,3 +177,18 @@ def test_saving_keeps_the_title_the_delimiter_and_the_order_of_columns(tmp_path)
         "ok;a;tea;;",
         ";b;tea;0;",
     ]
+
+
+@pytest.mark.parametrize(
+    "qrels",
+    [
+        "corpus-id\tquery-id\tscore\n2\t1\t3\n",
+        "query-id\tcorpus-id\tscore\tnote\n1\t2\t3\tsure\n",
+        '"score","qid","doc_id"\n3,1,"2"\n',
+    ],
+)
+def test_the_header_of_qrels_says_which_column_is_which(tmp_path, qrels):
+    (tmp_path / "queries").write_text("1\ttea\n2\tcocoa\n")
+    (tmp_path / "qrels").write_text(qrels)
+    [query] = judgments_trec.read(tmp_path / "queries", tmp_path / "qrels")
+    assert (query.text, query.relevance) == ("tea", {"2": 3})

@@ -1,9 +1,12 @@
 """Judged queries in the field's own formats: BEIR's queries and qrels, and TREC topics and qrels."""
 
+import csv
 import html
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 from twinrank.errors import InvalidRequest
@@ -17,6 +20,7 @@ _TOPIC_ID = re.compile(r"""(?:<num>\s*(?:Number:)?\s*|\bnumber\s*=\s*["'])([^\s<
 _TOPIC_TEXT = re.compile(
     r"<(?:title|query)>\s*(?:Topic:)?(.*?)(?:</?\w+[^<>]*>|\Z)", re.IGNORECASE | re.DOTALL
 )
+_QRELS_COLUMNS = (r"q(uery)?[-_ ]?id", r"(corpus|doc|document)[-_ ]?id", r"score|relevance")
 
 
 def _lines(text: str) -> Iterator[tuple[int, str]]:
@@ -75,29 +79,48 @@ def _topics(path: Path) -> Iterator[Topic]:
         yield number, *topic
 
 
+def _trec_judgment(line: str) -> list[str]:
+    """Four columns, of which the second is unused."""
+    if not (match := re.fullmatch(r"(\S+)\s+\S+\s+(\S.*)\s(\S+)", line)):
+        raise ValueError("expected query id, 0, document id and relevance")
+    return [_unquoted(cell.strip()) for cell in match.groups()]
+
+
+def _beir_judgment(line: str, delimiter: str, places: list[int]) -> list[str]:
+    with suppress(csv.Error, IndexError):
+        cells = next(csv.reader([line], delimiter=delimiter))
+        if all(judgment := [cells[place].strip() for place in places]):
+            return judgment
+    raise ValueError(f"expected query id, document id and relevance, with {delimiter!r} between")
+
+
+def _qrels_form(first: str) -> tuple[Callable[[str], list[str]], bool]:
+    """How to read a line, and whether the first is a header. BEIR's columns go by name, if it has theirs."""
+    for delimiter in "\t,;":
+        names = [name.strip('" ').lower() for name in first.split(delimiter)]
+        places = [
+            at for known in _QRELS_COLUMNS for at, name in enumerate(names) if re.fullmatch(known, name)
+        ]
+        if len(places) == len(_QRELS_COLUMNS):
+            return partial(_beir_judgment, delimiter=delimiter, places=places), True
+    if first.count("\t") == 2:
+        return partial(_beir_judgment, delimiter="\t", places=[0, 1, 2]), not re.search(r"\d", first)
+    return _trec_judgment, False
+
+
 def _qrels(path: Path) -> dict[str, dict[str, int]]:
-    """BEIR has three columns, with tabs and a header. TREC has four, and the second is unused."""
     lines = [(number, line) for number, line in _lines(read_text(path)) if not line.startswith("#")]
-    beir = bool(lines) and lines[0][1].count("\t") == 2
-    if beir and not re.search(r"\d", lines[0][1]):
-        del lines[0]
-    shape, expected = (
-        (r"([^\t]+)\t([^\t]+)\t([^\t]+)", "query id, document id and relevance, with tabs between")
-        if beir
-        else (r"(\S+)\s+\S+\s+(\S.*)\s(\S+)", "query id, 0, document id and relevance")
-    )
+    parse, has_header = _qrels_form(lines[0][1] if lines else "")
     graded: dict[str, dict[str, int]] = {}
-    for number, line in lines:
+    for number, line in lines[1:] if has_header else lines:
         with at_line(path, number):
-            if not (match := re.fullmatch(shape, line)):
-                raise ValueError(f"expected {expected}")
-            query_id, document_id, grade = (_unquoted(cell.strip()) for cell in match.groups())
+            query_id, document_id, grade = parse(line)
             judge(graded.setdefault(query_id, {}), document_id, grade)
     return graded
 
 
 def _unquoted(cell: str) -> str:
-    """BEIR writes its qrels as CSV, which quotes a cell that holds a quote."""
+    """Undo a spreadsheet's quoting."""
     return cell[1:-1].replace('""', '"') if len(cell) > 2 and cell[0] == cell[-1] == '"' else cell
 
 
