@@ -115,9 +115,13 @@ def test_eval_why_and_review_on_every_target(run, tmp_path):
     assert (review["searches"], review["lists"]["no_click"]["top"][0]["query_id"]) == (1, query_id)
 
 
-def test_a_missing_index_is_named_and_not_created(tmp_path, capsys):
-    assert main(["search", "keys", "--target", str(tmp_path / "absent")]) == 2
-    assert "no index in" in capsys.readouterr().err
+def test_a_missing_index_is_named_and_not_created(tmp_path, capsys, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / ".twinrank-demo").mkdir()
+    assert main(["search", "keys", "--target", "absent"]) == 2
+    message = capsys.readouterr().err
+    assert "no index in absent" in message
+    assert "the demo's is .twinrank-demo" in message
     assert not (tmp_path / "absent").exists()
 
 
@@ -125,6 +129,15 @@ def test_a_filter_that_repeats_a_key_is_refused_and_not_halved(capsys):
     with pytest.raises(SystemExit):
         main(["search", "keys", "--filter", '{"year": {"$gte": 1}, "year": {"$lte": 2}}'])
     assert "twice" in capsys.readouterr().err
+
+
+def test_a_hit_is_shown_where_the_output_cannot_encode_it(folder, tmp_path, monkeypatch):
+    (tmp_path / "tea.txt").write_text("Brew 茶 gently", "utf-8")
+    main(["index", str(tmp_path / "tea.txt"), "--target", str(folder)])
+    output = io.TextIOWrapper(io.BytesIO(), "cp1252")
+    monkeypatch.setattr("sys.stdout", output)
+    assert main(["search", "brew", "--target", str(folder)]) == 0
+    assert b"Brew ? gently" in output.buffer.getvalue()
 
 
 def test_the_api_address_only_reads():

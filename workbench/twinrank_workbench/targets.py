@@ -16,6 +16,7 @@ from twinrank.ranklog import RankLog
 from twinrank.settings import Settings
 
 DEFAULT_FOLDER = ".twinrank"
+DEMO_FOLDER = ".twinrank-demo"  # apart from the default, so the sample never mixes with real documents
 RANK_LOG = "ranks.jsonl"
 PROFILES = "profiles"
 LONGEST_INVOCATION = 960  # seconds
@@ -135,8 +136,9 @@ def open_target(spec: str | None, *, create: bool = False) -> Target:
     if create:
         _own_folder(folder)
     elif not folder.is_dir() or not any(folder.glob("catalog.*")):
+        demo = f" (the demo's is {DEMO_FOLDER})" if Path(DEMO_FOLDER).is_dir() else ""
         raise Misconfigured(
-            f"there is no index in {folder}; run `twinrank index PATH`, or name one with --target"
+            f"there is no index in {folder}; run `twinrank index PATH`, or name one with --target{demo}"
         )
     return _logging(open_stores(folder), settings, folder)
 

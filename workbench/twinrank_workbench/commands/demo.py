@@ -11,11 +11,10 @@ from pathlib import Path
 from twinrank.errors import TwinrankError
 from twinrank.models import Json
 from twinrank_workbench.render import hits_table
-from twinrank_workbench.targets import Target, open_target
+from twinrank_workbench.targets import DEMO_FOLDER, Target, open_target
 from twinrank_workbench.terminal import console, print_json, say
 
 SAMPLE = Path(__file__).parents[1] / "sample"
-FOLDER = ".twinrank-demo"  # apart from the default target, so the sample never mixes with real documents
 SHOWN = 3
 MODES = {"dense": "dense", "bm25": "BM25", "hybrid": "fused"}
 QUERIES = (
@@ -25,7 +24,7 @@ QUERIES = (
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.set_defaults(target=FOLDER)
+    parser.set_defaults(target=DEMO_FOLDER)
 
 
 def run(args: argparse.Namespace) -> int:

@@ -29,19 +29,19 @@ def add_ranking_arguments(parser: argparse.ArgumentParser) -> None:
     group.add_argument("--depth", type=int, help="candidates from each leg")
     group.add_argument("--k", type=float, help="the constant in weight / (k + rank)")
     group.add_argument("--weights", type=_weights, metavar="dense=W,bm25=W", help="or the same as JSON")
-    group.add_argument("--filter", type=_json, metavar="JSON", help="with S3 Vectors' operators")
+    group.add_argument("--filter", type=json_object, metavar="JSON", help="with S3 Vectors' operators")
     group.add_argument("--per-document", type=int, metavar="N", help="the most chunks from one document")
     group.add_argument("--profile", metavar="NAME", help="a profile that `tune` saved")
     group.add_argument(
         "--boost",
-        type=_json,
+        type=json_object,
         action="append",
         dest="boosts",
         metavar="JSON",
         help='{"filter": {...}, "factor": 2}',
     )
     group.add_argument(
-        "--recency", type=_json, metavar="JSON", help='{"key": "updated", "half_life_days": 30}'
+        "--recency", type=json_object, metavar="JSON", help='{"key": "updated", "half_life_days": 30}'
     )
     group.add_argument("--rerank", action=argparse.BooleanOptionalAction, help="use the reranking model")
 
@@ -65,7 +65,7 @@ def run(args: argparse.Namespace) -> int:
     return 0
 
 
-def _json(text: str) -> Any:
+def json_object(text: str) -> Any:
     try:
         return parse_body(text.encode(errors="surrogateescape"))
     except InvalidRequest as error:
@@ -75,7 +75,7 @@ def _json(text: str) -> Any:
 
 def _weights(text: str) -> Any:
     if text.lstrip().startswith("{"):
-        return _json(text)
+        return json_object(text)
     try:
         return {name.strip(): float(weight) for name, weight in (pair.split("=") for pair in text.split(","))}
     except ValueError:

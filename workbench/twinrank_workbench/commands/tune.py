@@ -11,9 +11,9 @@ import shlex
 from pathlib import Path
 
 from twinrank import contract, filters, profiles
-from twinrank.errors import InvalidRequest
 from twinrank.models import Json
 from twinrank_workbench import datasets, tune
+from twinrank_workbench.commands.search import json_object
 from twinrank_workbench.runs import MAIN, METRICS
 from twinrank_workbench.terminal import console, print_json, say
 from twinrank_workbench.tune_methods import METHODS
@@ -26,7 +26,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("--name", default="tuned", help="of the profile (default: tuned)")
     add("--methods", nargs="+", choices=METHODS, default=list(METHODS), help="which to try (default: all)")
-    add("--filter", type=json.loads, metavar="JSON", help="a filter for every search")
+    add("--filter", type=json_object, metavar="JSON", help="a filter for every search")
 
 
 def run(args: argparse.Namespace) -> int:
