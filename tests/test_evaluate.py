@@ -235,3 +235,18 @@ def test_a_cap_on_chunks_is_not_mistaken_for_other_weights(bench):
     _, rankings = evaluate(bench, [query], {"per_document": 1})
     assert list(rankings) == ["dense", "bm25", "minmax", "rrf", "hybrid"]
     assert rankings["hybrid"][query.id] == ["long#0", "a#0"]
+
+
+def test_another_reranking_model_is_a_changed_setting(bench):
+    queries = [bench.query_for("c", "abc", "ba")]
+
+    def changes(before, after):
+        saved = evaluate_baseline.Saved.model_validate(evaluate(bench, queries, before)[0])
+        bench.stores.reranker.model += "2"
+        compared = evaluate_baseline.compare(evaluate(bench, queries, after)[0], queries, saved)
+        return compared["changed_settings"], compared["confounded"]
+
+    named = {"rerank_model": {"before": "reverser", "after": "reverser2"}}
+    assert changes({"rerank": True}, {"rerank": True}) == (named, False)
+    settings, confounded = changes({}, {"rerank": True})
+    assert (set(settings), confounded) == ({"rerank", "rerank_model"}, False)

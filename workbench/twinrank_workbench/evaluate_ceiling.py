@@ -22,9 +22,9 @@ def _found(retrieval: Retrieval, depth: int = MAX_DEPTH, legs: Iterable[Leg] = L
 
 def _fates(retrieval: Retrieval, missing: set[str]) -> dict[str, str]:
     found, top = _found(retrieval), retrieval.ranking("hybrid")[:10]
-    tests = (top.__contains__, found.__contains__, lambda id: id not in missing, missing.__contains__)
+    holders = {"top_10": top, "outranked": found, "not_indexed": missing}
     return {
-        id: next(fate for fate, test in zip(FATES, tests, strict=True) if test(id))
+        id: next((fate for fate, ids in holders.items() if id in ids), "not_retrieved")
         for id in retrieval.query.relevant
     }
 
