@@ -1,5 +1,6 @@
 """The ingest function, with moto for S3 and SQS and the stand-ins for the stores."""
 
+import gzip
 import json
 import os
 from itertools import count
@@ -109,13 +110,17 @@ def test_an_outage_fails_its_messages_and_a_redelivery_finishes(function, backen
     assert function.held() == {"a.md": "one"}
 
 
-def test_an_oversized_object_is_refused_after_its_first_range(function, monkeypatch, caplog):
-    monkeypatch.setattr("twinrank.aws.s3.RANGE_BYTES", 1)
-    monkeypatch.setattr("twinrank.aws.s3.files.refusal", lambda key, size: f"{size} is too much")
-    assert function.deliver(function.upload("a.md", "x" * 100_000)) == []
-    assert [record.problem["message"] for record in caplog.records if record.msg == "problem"] == [
-        "100000 is too much"
-    ]
+def test_an_object_too_large_to_finish_is_refused_packed_or_not(function, monkeypatch, caplog):
+    monkeypatch.setattr("twinrank.aws.s3.RANGE_BYTES", 1)  # so that a download would never end
+    monkeypatch.setattr("twinrank.aws.s3.MAX_BYTES", 2**20)
+    rows = '{"id": "a", "text": "x"}\n' * 50_000
+    assert function.deliver(function.upload("a.jsonl", rows)) == []
+    monkeypatch.setattr("twinrank.aws.s3.RANGE_BYTES", 2**20)
+    function.s3.put_object(Bucket=BUCKET, Key="a.jsonl.gz", Body=gzip.compress(rows.encode()))
+    assert function.deliver(notification("a.jsonl.gz")) == []
+    logged = [record.problem["message"] for record in caplog.records if record.msg == "problem"]
+    assert logged == ["it holds over 1 MiB, the limit for its type; split it"] * 2
+    assert function.held() == {}
 
 
 def test_a_file_too_large_for_one_invocation_goes_on_through_the_queue(function, monkeypatch):

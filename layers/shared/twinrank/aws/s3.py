@@ -15,6 +15,8 @@ from twinrank.models import Document, Json, Problem
 from twinrank.readers import files, sidecars
 
 RANGE_BYTES = 8 * 2**20
+# Each invocation parses a file up to where the last one stopped, and must have time left to go on.
+MAX_BYTES = 256 * 2**20
 
 
 @dataclass
@@ -35,11 +37,11 @@ class S3Object:
             except InvalidRequest as error:
                 yield Problem(self.name, str(error))
                 return
-            yield from files.read(file, key, self.name, beside["Body"] if beside else None)
+            yield from files.read(file, key, self.name, beside["Body"] if beside else None, MAX_BYTES)
 
     def _download(self, bucket: str, key: str, first: Json, file: IO[bytes]) -> None:
         size = int(first.get("ContentRange", "/0").rpartition("/")[2])
-        if reason := files.refusal(key, size):
+        if reason := files.refusal(key, size, MAX_BYTES):
             raise InvalidRequest(reason)
         file.write(first["Body"].read())
         while file.tell() < size:

@@ -58,28 +58,35 @@ def hidden(name: str) -> bool:
     return name.startswith((".", "~$")) or name == "__MACOSX"
 
 
-def refusal(name: str, size: int) -> str | None:
+def refusal(name: str, size: int, most: int = MAX_STREAM_BYTES) -> str | None:
     """Why a file cannot be read, if its name and size already say so."""
     if name.lower().endswith(sidecars.SUFFIX):
         return "a sidecar is read with its document; index that"
     if not (format := _format(name)):
         return "not a type that can be read: Markdown, text, code, HTML, PDF, DOCX, CSV, JSON or JSONL"
-    if size > format.limit:
-        return f"it holds over {format.limit // 2**20} MiB, the limit for its type; split it"
+    if size > (limit := min(format.limit, most)):
+        return f"it holds over {limit // 2**20} MiB, the limit for its type; split it"
     return None
 
 
 def read(
-    file: IO[bytes], document_id: str, source: str, sidecar: IO[bytes] | None = None
+    file: IO[bytes],
+    document_id: str,
+    source: str,
+    sidecar: IO[bytes] | None = None,
+    most: int = MAX_STREAM_BYTES,
 ) -> Iterator[Document | Problem]:
-    """The documents of a seekable file, and a problem for each row, or the rest, that cannot be read."""
+    """The documents of a seekable file, and a problem for each row, or the rest, that cannot be read.
+
+    `most` lowers the limit on its size in bytes, packed and unpacked.
+    """
     try:
         inherited = sidecars.read(sidecar) if sidecar else {}
     except InvalidRequest as error:  # its metadata may be what keeps a tenant's documents apart
         yield _problem(source + sidecars.SUFFIX, error, "; its document was not loaded")
         return
     try:
-        for item in _items(file, source):
+        for item in _items(*_unpacked(file, source, most)):
             if isinstance(item, Row):
                 yield _from_row(item, document_id, source, inherited)
             elif isinstance(item, Unreadable):
@@ -97,7 +104,7 @@ def read(
 def estimate(file: IO[bytes], name: str) -> int:
     """About how many documents a file holds, without parsing it."""
     try:
-        file, format = _unpacked(file, name)
+        file, format = _unpacked(file, name, MAX_STREAM_BYTES)
     except (InvalidRequest, *_DAMAGED):
         return 0
     if format.limit < MAX_STREAM_BYTES:
@@ -105,24 +112,24 @@ def estimate(file: IO[bytes], name: str) -> int:
     return max(1, sum(block.count(b"\n") for block in iter(lambda: file.read(2**20), b"")))
 
 
-def _items(file: IO[bytes], name: str) -> Iterator[Page | Row | Unreadable]:
-    file, format = _unpacked(file, name)
+def _items(file: IO[bytes], format: Format) -> Iterator[Page | Row | Unreadable]:
     content = getattr(importlib.import_module(f"twinrank.readers.{format.module}"), format.function)(file)
     yield from [content] if isinstance(content, Page) else content
 
 
-def _unpacked(file: IO[bytes], name: str) -> tuple[IO[bytes], Format]:
+def _unpacked(file: IO[bytes], name: str, most: int) -> tuple[IO[bytes], Format]:
     size, format = file.seek(0, os.SEEK_END), _format(name)
     file.seek(0)
-    if format and size <= format.limit and name.lower().endswith(".gz"):
+    limit = min(format.limit, most) if format else -1
+    if size <= limit and name.lower().endswith(".gz"):
         # Skipping through it first refuses a bomb or a damaged file before any of its rows is loaded.
         file = cast(IO[bytes], gzip.GzipFile(fileobj=file, mode="rb"))
         plausible = max(rows.MAX_TEXT_BYTES, MAX_PACKING * size)
-        size = file.seek(min(format.limit, plausible) + 1)
+        size = file.seek(min(limit, plausible) + 1)
         file.seek(0)
-        if plausible < size <= format.limit:
+        if plausible < size <= limit:
             raise Unreadable(f"it unpacks to over {MAX_PACKING} times its size; index it unpacked")
-    if reason := refusal(name, size):
+    if reason := refusal(name, size, most):
         raise Unreadable(reason)
     assert format
     return file, format
