@@ -312,7 +312,17 @@ def test_a_sidecar_gives_metadata_to_all_of_its_file_but_yields_to_it(sidecar):
     assert [row.metadata for row in read("a.jsonl", SAMPLES["a.jsonl"], json.dumps(sidecar))] == [SIMPLE] * 2
 
 
-@pytest.mark.parametrize("sidecar", ["{", "[]", '{"a": {"value": {"type": "DATE"}}}', " " * 300_000], ids=len)
+@pytest.mark.parametrize(
+    "sidecar",
+    [
+        "{",
+        "[]",
+        '{"a": {"value": {"type": "DATE"}}}',
+        '{"a": {"value": {"stringValue": "b"}}}',
+        " " * 300_000,
+    ],
+    ids=len,
+)
 def test_a_broken_sidecar_keeps_its_document_out(sidecar):
     [problem] = read("a.md", "Private", sidecar)
     assert problem.source == "docs/a.md.metadata.json"

@@ -32,9 +32,9 @@ def read(file: IO[bytes]) -> Metadata:
 
 def _value(key: str, attribute: object) -> object:
     typed = attribute.get("value") if isinstance(attribute, dict) else None
-    if not (isinstance(typed, dict) and "type" in typed):
+    if not (isinstance(typed, dict) and typed.keys() & {"type", *_TYPED.values()}):
         return attribute
-    if (field := _TYPED.get(str(typed["type"]).upper())) not in typed:
+    if (field := _TYPED.get(str(typed.get("type")).upper())) not in typed:
         forms = ", ".join(f"{kind} with {field}" for kind, field in _TYPED.items())
         raise Unreadable(f"attribute {key[:80]!r} must be one of: {forms}")
     return typed[field]
