@@ -8,6 +8,7 @@ from langchain_aws import BedrockEmbeddings
 from langchain_aws.vectorstores import AmazonS3Vectors
 
 from standins.bedrock import bag_of_words
+from tests.quickwit_recording import fill_team_index
 from tests.support import LoggedTarget
 from twinrank.aws.clients import Client
 from twinrank.aws.layouts import attached_layout
@@ -16,6 +17,7 @@ from twinrank.settings import Settings
 from twinrank.wiring import aws_stores
 
 MODES = ("hybrid", "dense", "bm25")
+QUICKWIT_LAYOUT = '{"key": "id", "text": "content"}'
 ROWS = [  # key, source, text, metadata
     ("k1", "s3://docs/keys.md", "Rotate keys monthly", {"team": "ops", "year": 2024}),
     ("k2", "s3://docs/keys.md", "Revoke leaked keys at once", {"team": "ops", "year": 2026}),
@@ -33,9 +35,11 @@ def names(aws_env, aws_stores):
 
 @pytest.fixture
 def attach(aws_env, names, tmp_path):
-    def attach(layout, fill=True):
+    def attach(layout, fill=True, **settings):
         arn = aws_env["TWINRANK_VECTOR_INDEX_ARN"].replace("/twinrank/", f"/{names['vectorBucketName']}/")
-        environment = aws_env | {"TWINRANK_VECTOR_INDEX_ARN": arn, "TWINRANK_VECTOR_LAYOUT": layout}
+        environment = (
+            aws_env | {"TWINRANK_VECTOR_INDEX_ARN": arn, "TWINRANK_VECTOR_LAYOUT": layout} | settings
+        )
         target = LoggedTarget(aws_stores(Settings.from_environment(environment)), tmp_path)
         if fill:
             target.call({"operation": "maintain"})  # all that it leaves for later is to drop the old index
@@ -149,6 +153,37 @@ def test_the_index_is_the_truth_and_is_never_written_to(names, attach, backends)
     assert writes == [
         backends.s3vectors.operations[name] for name in ("PutVectors", "DeleteVectors", "CreateIndex")
     ]
+
+
+def test_a_teams_own_quickwit_index_is_fused_with_its_vectors_and_never_written_to(names, attach, aws_env):
+    store = by_langchain(names)
+    documents = [{"id": key, "content": text} for key, _, text, _ in ROWS]
+    fill_team_index(Settings.from_environment(aws_env), documents)
+    target = attach("langchain-aws", TWINRANK_QUICKWIT_LAYOUT=QUICKWIT_LAYOUT)
+    best = hits(target, "code 7731")[0]
+    assert (best["id"], best["dense_rank"], best["bm25_rank"], best["text"]) == ("k3", 1, 1, ROWS[2][2])
+    assert {hit["id"] for hit in hits(target, mode="bm25", filter={"team": "ops"})} == {"k1", "k2"}
+    store.delete(["k3"])
+    for mode in MODES:
+        assert {hit["id"] for hit in hits(target, "keys 7731", mode=mode)} == {"k1", "k2"}
+    with pytest.raises(InvalidRequest, match="attached"):
+        target.call({"operation": "reindex"})
+    assert [found for found in target.call({"operation": "doctor"})["findings"] if not found["ok"]] == []
+    assert target.stores.lexical.count(aws_env["TWINRANK_QUICKWIT_INDEX"]) == 3
+
+
+def test_a_layout_left_out_of_the_settings_harms_neither_attached_index(names, attach, aws_env, monkeypatch):
+    monkeypatch.setattr("twinrank.reindex.grace", lambda stores: 0)
+    by_langchain(names)
+    fill_team_index(Settings.from_environment(aws_env), [{"id": "k3", "content": "7731"}])
+    both = attach("langchain-aws", TWINRANK_QUICKWIT_LAYOUT=QUICKWIT_LAYOUT)
+    assert len(hits(attach("langchain-aws"), mode="bm25")) == 3  # from an index of ours, by now
+    assert both.stores.lexical.count(aws_env["TWINRANK_QUICKWIT_INDEX"]) == 1
+    with pytest.raises(Misconfigured, match="TWINRANK_VECTOR_LAYOUT"):
+        attach("", fill=False).call({"operation": "index", "documents": [{"id": "a", "text": "b"}]})
+    assert len(both.stores.dense.page(None)[0]) == 3
+    again = attach("langchain-aws", TWINRANK_QUICKWIT_LAYOUT=QUICKWIT_LAYOUT)
+    assert [hit["id"] for hit in hits(again, "keys 7731", mode="bm25")] == ["k3"]
 
 
 def test_a_source_inside_json_is_found_past_the_first_page(names, attach):

@@ -211,6 +211,7 @@ def test_force_refills_a_lost_vector_index(cli):
     write({"docs/a.md": "a"})
     cli("index", "docs")
     shutil.rmtree(Path(cli.target, "vectors"))
+    assert "unchanged" not in cli.text("index", "docs", status=1)
     cli("index", "docs", "--force")
     assert cli.held() == {"a.md": ("docs/a.md", "a")}
 

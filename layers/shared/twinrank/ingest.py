@@ -13,7 +13,7 @@ from twinrank import analysis, calls, chunking, commits
 from twinrank.catalog import LAYOUT, VERSION, Catalog, Clock, check_model, file_key, read_layout
 from twinrank.claims import DIRECT, Claim
 from twinrank.errors import BackendUnavailable, InvalidRequest, Misconfigured
-from twinrank.models import Document, Json, Layout, LexicalIndex, Problem
+from twinrank.models import Document, Json, Layout, LexicalIndex, Problem, Scope
 from twinrank.outcome import Cursor, Report
 from twinrank.pipeline import IN_FLIGHT, Pipeline
 from twinrank.ports import Source, Stores
@@ -70,7 +70,10 @@ class Ingest:
         calls.retry(self._stores.table.create)
         layout = read_layout(self._catalog.get([LAYOUT]).get(LAYOUT) or self._create())
         check_model(layout, self._stores.embedder)
-        languages = {index.language for index in layout.write_indexes}
+        if self._stores.lexical_attached and layout.read_index.name != self._stores.lexical.prefix:
+            attached = asdict(layout.read_index) | {"name": self._stores.lexical.prefix}
+            layout = read_layout(self._catalog.update(LAYOUT, lambda row: row | {"read": attached}))
+        languages = {index.language for index in (layout.read_index, *layout.write_indexes)}
         if check_language and self._language and self._language not in languages:
             raise Misconfigured(
                 f"the index has the language {layout.read_index.language}, not {self._language}; "
@@ -106,6 +109,7 @@ class Ingest:
         and `complete=False` with all but the last, so that nothing is deleted for being absent.
         """
         self._prepare()
+        self._check_dense()
         newest = self._catalog.ticket()
         starts = {name: Cursor.read(cursor) for name, cursor in (cursors or {}).items() if cursor}
         if max([ticket, *(start.ticket for start in starts.values())]) > newest:  # it would bar later writes
@@ -150,9 +154,14 @@ class Ingest:
             raise InvalidRequest(
                 "the index is attached, so twinrank never writes to it; use the tool that fills it"
             )
-        layout = self.setup()
-        if self._force:  # this is how a lost vector index is filled again
-            calls.retry(lambda: self._stores.dense.create(layout.dimension))
+        self.setup()
+
+    def _check_dense(self) -> None:
+        """The catalog cannot know if the settings now name a lost index, or one that another tool fills."""
+        dense, dimension = self._stores.dense, self._stores.embedder.dimension
+        if self._force:  # this is how a lost one is filled again
+            calls.retry(lambda: dense.create(dimension))
+        calls.retry(lambda: dense.search([1.0] * dimension, Scope(), 1))
 
     def _create(self) -> Json:
         stores, embedder = self._stores, self._stores.embedder
@@ -168,7 +177,7 @@ class Ingest:
             "log_key": secrets.token_hex(32),
             "generation": 0,
             "read": asdict(index),
-            "write": [asdict(index)],
+            "write": [] if stores.lexical_attached else [asdict(index)],
             "drop": {},
         }
         return self._catalog.update(LAYOUT, lambda row: row or first)

@@ -68,7 +68,7 @@ def copy(stores: Stores, catalog: Catalog, generation: int, late: Callable[[], b
 
 def drop_old(stores: Stores, catalog: Catalog) -> float | None:
     """Drop the indexes that no search can be using. Returns the seconds until the rest can go."""
-    retired: dict[str, float] = catalog.get([LAYOUT])[LAYOUT]["drop"]
+    retired: dict[str, float] = {} if stores.lexical_attached else catalog.get([LAYOUT])[LAYOUT]["drop"]
     waits = {name: at + grace(stores) - catalog.clock() for name, at in retired.items()}
     for name in (name for name, left in waits.items() if left <= 0):
         catalog.update(LAYOUT, partial(_stop_writing, name))
@@ -122,7 +122,8 @@ def _advance(job: Json, step: Json, rows: Mapping[str, Json]) -> tuple[Edits, bo
         return {}, rows.get(REINDEX) == step or layout["read"] == job["index"]
     if step["cursor"] is not None:
         return {REINDEX: step}, True
-    drop = layout["drop"] | {layout["read"]["name"]: step["at"]}
+    # Only an index that we write to is ours to drop. The one read so far may be a team's own.
+    drop = {old["name"]: step["at"] for old in layout["write"] if old != job["index"]} | layout["drop"]
     return {LAYOUT: layout | {"read": job["index"], "drop": drop}, REINDEX: None}, True
 
 
