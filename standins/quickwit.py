@@ -23,6 +23,7 @@ class QuickwitStandIn:
         self.indexes: dict[str, Index] = {}
         self.version = "0.9.0"
         self.failed_splits = 0  # set it to make that many further splits fail in every search
+        self._dropped: set[str] = set()
         self._lock = threading.Lock()
 
     def handle(
@@ -56,7 +57,11 @@ class QuickwitStandIn:
             case "DELETE", ["api", "v1", "indexes", name]:
                 self._index(name)
                 del self.indexes[name]
+                self._dropped.add(name)
                 return []
+            case "POST", ["api", "v1", name, "ingest"] if name in self._dropped:
+                self._dropped.remove(name)  # the real router remembers a dropped index for some seconds
+                raise Refused(503, "no shards available")
             case "POST", ["api", "v1", name, "ingest"]:
                 return self._ingest(self._index(name), options, body)
             case "POST", ["api", "v1", "_elastic", name, "_search"]:

@@ -21,6 +21,8 @@ _TOKENIZERS: dict[str, Callable[[str], list[str]]] = {
         word.lower() for word in re.findall(r"[^\W_]+", text) if len(word.encode()) < 255
     ],
 }
+_RAW = {"normalizer": "raw"}
+_DYNAMIC = {"type": "json", "stored": True, "fast": _RAW, "tokenizer": "raw", "record": "basic"}
 
 
 class Refused(Exception):
@@ -32,8 +34,8 @@ class Index:
         mapping = {"mode": "dynamic", **config["doc_mapping"]}
         mapping["field_mappings"] = [_with_defaults(field) for field in mapping["field_mappings"]]
         if mapping["mode"] == "dynamic":
-            mapping["dynamic_mapping"] = _with_defaults({"type": "json", "fast": True})
-        self.config = config | {"doc_mapping": mapping}
+            mapping["dynamic_mapping"] = {name: value for name, value in _DYNAMIC.items() if name != "type"}
+        self.config = config | {"version": "0.9", "doc_mapping": mapping}
         self.stored: list[Json] = []
         self.fast: dict[str, dict[int, list[Any]]] = defaultdict(dict)
         self._fields = {field["name"]: field for field in mapping["field_mappings"]}
@@ -76,6 +78,8 @@ class Index:
             raise Refused(400, f"field `{path}` is not full-text searchable")
         if kind == "terms":
             return {number: 1.0 for value in options for number in self._postings.get((path, value), ())}
+        if kind == "match_phrase":  # word order is not kept: twinrank sends a phrase only beside a `match`
+            return self._match(path, **options, operator="AND")
         return {"term": self._term, "match": self._match}[kind](path, **options)
 
     def _bool(self, must: Any = (), should: Any = (), filter: Any = (), must_not: Any = ()) -> Scores:
@@ -104,14 +108,14 @@ class Index:
         self,
         path: str,
         query: str,
-        operator: str = "or",
+        operator: str = "OR",
         zero_terms_query: str = "none",
         lenient: bool = False,
     ) -> Scores:
         terms = [self._term(path, token) for token in _tokens(self._field(path), query)]
         if not terms:
             return self.matching({"match_all": {}}) if zero_terms_query == "all" else {}
-        return _intersection(terms) if operator == "and" else _union(terms)
+        return {"AND": _intersection, "OR": _union}[operator](terms)
 
     def _range(self, path: str, field: Json, bounds: Json) -> Scores:
         if not field["fast"]:
@@ -128,14 +132,16 @@ class Index:
         return {number: 1.0 for number, values in self.fast[path].items() if any(map(within, values))}
 
     def _field(self, path: str) -> Json:
-        field = self._fields.get(path.partition(".")[0]) or self.config["doc_mapping"].get("dynamic_mapping")
-        if field is None:
+        field = self._fields.get(path.partition(".")[0], _DYNAMIC)
+        if field is _DYNAMIC and self.config["doc_mapping"]["mode"] != "dynamic":
             raise Refused(400, f"field does not exist: `{path}`")
         return field
 
 
 def _with_defaults(field: Json) -> Json:
     filled = {"stored": True, "fast": False, **field}
+    if _kind(field) in ("text", "json") and filled["fast"]:
+        filled["fast"] = _RAW
     if _kind(field) in ("text", "json") and field.get("indexed", True):
         filled = {"tokenizer": "default" if _kind(field) == "text" else "raw", "record": "basic", **filled}
         if filled["tokenizer"] not in _TOKENIZERS:

@@ -24,6 +24,7 @@ from twinrank.settings import Settings
 
 RECORDING = Path(__file__).with_name("quickwit_recording.jsonl")
 INDEX = "twinrank-recording"
+TEAM_INDEX = "team-recording"  # a name that was just dropped takes no writes for some seconds
 RANKED = {"type": "text", "record": "position", "fieldnorms": True}
 TEAM_FIELDS = [
     {"name": "id", "type": "text", "tokenizer": "raw"},
@@ -94,11 +95,11 @@ def _team_index(settings):
     ]
     fill_team_index(settings, documents)
     store = AttachedQuickwit(settings)
-    store.check(INDEX)
+    store.check(TEAM_INDEX)
     conditions = [{}, {"n": 5}, {"team": {"$ne": "y"}}, {"year": {"$gt": 2020.5}}, {"n": {"$lt": 0}}]
     for condition in [*conditions, {"year": {"$exists": False}}, {"plain": "words some"}, {"extra": True}]:
-        store.search(INDEX, words('tea: "cake"?'), Scope(filters.parse(condition)), 5)
-    Quickwit(settings).drop(INDEX)
+        store.search(TEAM_INDEX, words('tea: "cake"?'), Scope(filters.parse(condition)), 5)
+    Quickwit(settings).drop(TEAM_INDEX)
 
 
 def converse(url):
@@ -112,7 +113,7 @@ def converse(url):
 
     mapped = {"team": "meta.team", "n": "meta.n", "year": "year", "plain": "plain", "extra": "extra"}
     layout = json.dumps({"key": "id", "text": ["heading", "content"], "filters": mapped})
-    settings = Settings(quickwit_url=url, quickwit_index=INDEX, quickwit_layout=layout)
+    settings = Settings(quickwit_url=url, quickwit_index=TEAM_INDEX, quickwit_layout=layout)
     with patch.object(transport, "send", recorded):
         _our_index(settings)
         _team_index(settings)

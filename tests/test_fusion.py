@@ -246,7 +246,7 @@ def test_a_profile_saved_by_notepad_loads(tmp_path):
             "the 21st century",
             "...",
             "東京タワー",
-            "BRCA1 repairs cells.",
+            "BRCA1 repairs broken cells.",
         ],
     }.items(),
 )

@@ -63,7 +63,7 @@ class AttachedQuickwit:
             raise Misconfigured(f"{wrong.message}. {wrong.fix}")
 
     def search(self, index: str, query: LexicalQuery, scope: Scope, limit: int) -> list[Candidate]:
-        should = [{"match": {name: {"query": query.text}}} for name in self._fields.text]
+        should = [_match(name, self._mapping(index)[name], query.text) for name in self._fields.text]
         hits = self._server.search(index, should, self._passing(index, scope.filter), limit)
         keyed = [(_stored(source, self._fields.key), score) for source, score in hits]
         if any(not isinstance(key, str | int) for key, _ in keyed):
@@ -139,8 +139,8 @@ def _clause(condition: OneOf | Compare | Exists, name: str, field: Json) -> Json
             exists = {"exists": {"field": name}}
             return exists if present else without(exists)
         case OneOf(_, values, negated=False) if searchable:
-            options = {"operator": "and", "zero_terms_query": "all", "lenient": True}
-            return any_of([{"match": {name: {"query": _text(value), **options}}} for value in values])
+            options = {"operator": "AND", "zero_terms_query": "all", "lenient": True}
+            return any_of([_match(name, field, _text(value), **options) for value in values])
         case OneOf(_, values) if searchable and field.get("tokenizer") == "raw":
             exact = [v for v in values if isinstance(v, str) and (kind == "text" or _ONLY_TEXT.fullmatch(v))]
             exact = [value for value in exact if 0 < len(value.encode()) < 255]
@@ -153,6 +153,15 @@ def _clause(condition: OneOf | Compare | Exists, name: str, field: Json) -> Json
             limit = {operator[1:]: whole} if whole == bound else {side: whole}
             return None if kind == "u64" and whole < 0 else {"range": {name: limit}}
     return None
+
+
+def _match(name: str, field: Json, text: str, **options: object) -> Json:
+    clause = {"match": {name: {"query": text, **options}}}
+    if field.get("record") != "position":
+        return clause
+    # When it scores several words in such a field, Quickwit 0.9.0 reads positions that it has not fetched,
+    # and fails. A phrase makes it fetch them. As a filter it adds no score, and it matches nothing new.
+    return any_of([clause, all_of([{"match_phrase": {name: {"query": text}}}])])
 
 
 def _text(value: Scalar) -> str:
