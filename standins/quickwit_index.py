@@ -104,15 +104,11 @@ class Index:
         base, slope = K1 * (1 - B), K1 * B * total / self._tokens[path]
         return {n: weight * count / (count + base + slope * lengths[n]) for n, count in postings.items()}
 
-    def _match(
-        self,
-        path: str,
-        query: str,
-        operator: str = "OR",
-        zero_terms_query: str = "none",
-        lenient: bool = False,
-    ) -> Scores:
-        terms = [self._term(path, token) for token in _tokens(self._field(path), query)]
+    def _match(self, path: str, query: str, operator: str = "OR", zero_terms_query: str = "none") -> Scores:
+        field = self._field(path)
+        if _kind(field) == "u64" and not query.isdecimal():
+            raise Refused(400, f"expected a `u64` search value for field `{path}`")
+        terms = [self._term(path, token) for token in _tokens(field, query)]
         if not terms:
             return self.matching({"match_all": {}}) if zero_terms_query == "all" else {}
         return {"AND": _intersection, "OR": _union}[operator](terms)

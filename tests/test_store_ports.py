@@ -6,7 +6,7 @@ from random import Random
 import pytest
 
 from tests.chunks import add, chunk, names, random_filter, random_metadata, words
-from twinrank import filters, labels
+from twinrank import calls, filters, labels
 from twinrank.errors import BackendUnavailable, Misconfigured
 from twinrank.models import LexicalQuery, Scope, Term
 
@@ -181,5 +181,5 @@ def test_a_bm25_index_only_grows_until_it_is_dropped(lexical):
     with pytest.raises(BackendUnavailable):
         lexical.search("tea")
     store.create(name)
-    lexical.put([chunk("b")])
+    calls.retry(lambda: lexical.put([chunk("b")]), attempts=12)  # Quickwit still routes to the old one
     assert names(lexical.search("tea")) == ["b"]

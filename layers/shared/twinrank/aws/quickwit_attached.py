@@ -21,6 +21,7 @@ from twinrank.settings import Settings
 _SHAPE = '{"key": FIELD, "text": [FIELD, ...], "filters": {METADATA_KEY: FIELD, ...}}'
 # Quickwit also reads a query's string as a number, boolean or date if it can, and drops long ones.
 _ONLY_TEXT = re.compile(r"(?!(true|false|nan|inf|infinity)$)[a-z_/][ -~]{0,200}", re.IGNORECASE)
+_TYPED = {"bool": "true|false", "u64": "[0-9]{1,18}", "i64": "-?[0-9]{1,18}", "f64": r"-?[0-9]+(\.[0-9]+)?"}
 
 
 @dataclass(frozen=True, slots=True)
@@ -135,11 +136,13 @@ def _clause(condition: OneOf | Compare | Exists, name: str, field: Json) -> Json
     kind = field.get("type", "").removeprefix("array<").removesuffix(">")
     searchable = field.get("indexed", True) and kind in ("text", "json", "bool", "i64", "u64", "f64")
     match condition:
-        case Exists(_, present) if field.get("fast"):
-            exists = {"exists": {"field": name}}
+        case Exists(_, present) if field.get("fast") and (kind in _TYPED or not present):
+            exists = {"exists": {"field": name}}  # it overlooks long strings
             return exists if present else without(exists)
-        case OneOf(_, values, negated=False) if searchable:
-            options = {"operator": "AND", "zero_terms_query": "all", "lenient": True}
+        case OneOf(_, values, negated=False):
+            if not searchable or not all(_parses_as(kind, _text(value)) for value in values):
+                return None  # Quickwit would refuse the whole query
+            options = {"operator": "AND", "zero_terms_query": "all"}
             return any_of([_match(name, field, _text(value), **options) for value in values])
         case OneOf(_, values) if searchable and field.get("tokenizer") == "raw":
             exact = [v for v in values if isinstance(v, str) and (kind == "text" or _ONLY_TEXT.fullmatch(v))]
@@ -151,8 +154,14 @@ def _clause(condition: OneOf | Compare | Exists, name: str, field: Json) -> Json
                 ("gte", math.floor(bound)) if operator.startswith("$g") else ("lte", math.ceil(bound))
             )
             limit = {operator[1:]: whole} if whole == bound else {side: whole}
+            if limit == {"gte": 0} and kind != "u64":
+                limit = {"gt": -1}  # it sorts -0.0 below 0
             return None if kind == "u64" and whole < 0 else {"range": {name: limit}}
     return None
+
+
+def _parses_as(kind: str, text: str) -> bool:
+    return kind not in _TYPED or bool(re.fullmatch(_TYPED[kind], text))
 
 
 def _match(name: str, field: Json, text: str, **options: object) -> Json:
