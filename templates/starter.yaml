@@ -167,6 +167,25 @@ Resources:
         - {IpProtocol: tcp, FromPort: 7280, ToPort: 7280, SourceSecurityGroupId: !Ref FunctionGroup}
       SecurityGroupEgress:
         - {IpProtocol: tcp, FromPort: 443, ToPort: 443, CidrIp: 0.0.0.0/0}
+        - {IpProtocol: tcp, FromPort: 2049, ToPort: 2049, CidrIp: 10.77.2.0/24}
+
+  # The write-ahead log must outlive the task. A node that returns from a crash under the same id, but
+  # without the log, can be routed writes for a shard that it lacks, and then refuses all with a 503.
+  Wal:
+    Type: AWS::EFS::FileSystem
+    DeletionPolicy: Delete  # every confirmed write is in S3
+    UpdateReplacePolicy: Delete
+    Properties: {Encrypted: true, ThroughputMode: elastic}
+  WalGroup:
+    Type: AWS::EC2::SecurityGroup
+    Properties:
+      VpcId: !Ref Vpc
+      GroupDescription: The write-ahead log, open to Quickwit alone
+      SecurityGroupIngress:
+        - {IpProtocol: tcp, FromPort: 2049, ToPort: 2049, SourceSecurityGroupId: !Ref QuickwitGroup}
+  WalMount:
+    Type: AWS::EFS::MountTarget
+    Properties: {FileSystemId: !Ref Wal, SubnetId: !Ref QuickwitSubnet, SecurityGroups: [!Ref WalGroup]}
 
   QuickwitData:
     Type: AWS::S3::Bucket
@@ -234,12 +253,16 @@ Resources:
       Memory: "6144"
       TaskRoleArn: !GetAtt QuickwitRole.Arn
       ExecutionRoleArn: !GetAtt LauncherRole.Arn
+      Volumes:
+        - Name: wal
+          EFSVolumeConfiguration: {FilesystemId: !Ref Wal, TransitEncryption: ENABLED}
       ContainerDefinitions:
         - Name: quickwit
           Image: quickwit/quickwit:0.9.0
           EntryPoint: [bash, -c]
           Command: ['printenv NODE_CONFIG > "$QW_CONFIG" && exec quickwit run']
           PortMappings: [{ContainerPort: 7280}]
+          MountPoints: [{SourceVolume: wal, ContainerPath: /quickwit/qwdata/wal}]
           Ulimits: [{Name: nofile, SoftLimit: 65535, HardLimit: 65535}]
           Environment:
             - Name: NODE_CONFIG
@@ -292,7 +315,7 @@ Resources:
 
   Quickwit:
     Type: AWS::ECS::Service
-    DependsOn: [QuickwitWayOut, QuickwitRoutesLink, S3Endpoint]
+    DependsOn: [QuickwitWayOut, QuickwitRoutesLink, S3Endpoint, WalMount]
     Properties:
       Cluster: !Ref Cluster
       TaskDefinition: !Ref QuickwitTask

@@ -138,7 +138,7 @@ def test_nothing_is_public():
         assert list(bucket["Properties"]["PublicAccessBlockConfiguration"].values()) == [True] * 4
     for group in declared("AWS::EC2::SecurityGroup"):
         for rule in group["Properties"].get("SecurityGroupIngress", []):
-            assert rule["SourceSecurityGroupId"] == {"Ref": "FunctionGroup"}
+            assert rule["SourceSecurityGroupId"] in ({"Ref": "FunctionGroup"}, {"Ref": "QuickwitGroup"})
 
 
 def test_the_starter_never_runs_two_quickwit_tasks():
