@@ -201,7 +201,7 @@ class S3Vectors:
         own = isinstance(self._layout, OwnLayout)
         if index is None:
             fix = f"Check the region, account and names in {variable('vector_index_arn')}"
-            fix += ", or run `twinrank index` to create it." if own else "."
+            fix += ", or run `twinrank index --force` to create it." if own else "."
             yield Finding("vector index", False, f"the vector index {self._arn} does not exist", fix)
             return
         yield Finding("vector index", True, f"{self._arn} exists")
