@@ -343,7 +343,6 @@ Resources:
       CodeUri: functions/ingest
       Role: !GetAtt IngestRole.Arn
       Timeout: 300
-      EphemeralStorage: {Size: 3072}  # holds the one file being read
       LoggingConfig: {LogGroup: !Ref IngestLogs}
       # Long work goes on through the function's own queue, which Lambda would cut off at 16 hops.
       RecursiveLoop: Allow
