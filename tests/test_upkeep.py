@@ -83,6 +83,21 @@ def test_a_whole_reindex_at_any_step_of_a_write_loses_nothing(rig):
     rig.assert_collects_to(1)
 
 
+def test_a_write_to_a_dropped_index_that_seems_only_busy_goes_to_the_new_one(local, monkeypatch):
+    monkeypatch.setattr("twinrank.calls.random.uniform", lambda low, high: 0)
+    old = local.ingest().setup().read_index.name
+
+    def add(call, index, *arguments):
+        if index != old:
+            return call(index, *arguments)
+        if local.catalog.layout().read_index.name == old:
+            local.finish("reindex")
+        raise BackendUnavailable("quickwit", "HTTP 503", retryable=True)
+
+    assert local.ingest(local.wrap("lexical", add, "add")).put([doc("d", "A")]).indexed == 1
+    assert local.served() == {"d": "A"}
+
+
 @pytest.mark.parametrize("mishap", ["crash", "second reindex"])
 def test_a_reindex_survives_a_mishap_at_any_step(rig, mishap):
     for step in count(1):

@@ -112,11 +112,13 @@ class Stager:
         try:
             self._store(changes, layout["generation"], read_layout(layout).write_indexes, late)
         except BackendUnavailable as error:
-            if error.retryable or self._failures >= OUTAGE:
+            # A reindex may have dropped an index meanwhile. Quickwit then answers 503 for a while, not 404.
+            outdated = self._catalog.get([LAYOUT])[LAYOUT] != layout
+            if not outdated and (error.retryable or self._failures >= OUTAGE):
                 raise
             for change in changes:
                 change.restart()  # what was stored stays pending, until it is collected
-            if self._catalog.get([LAYOUT])[LAYOUT] != layout:  # a reindex dropped the index meanwhile
+            if outdated:
                 self._store_or_isolate(changes, late)
             elif len(changes) > 1:
                 self._store_or_isolate(changes[: len(changes) // 2], late)
