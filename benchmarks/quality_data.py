@@ -38,9 +38,9 @@ class Collection:
             found = files.read(file, self.corpus.name, self.corpus.name)
             return [each for each in found if isinstance(each, Document)]
 
-    def chunks(self):
+    def chunks(self, split=chunking.split):
         """Each chunk's document and text."""
-        return [(each, text) for each in self.documents() for text in chunking.split(each, self.embedder)]
+        return [(each, text) for each in self.documents() for text in split(each, self.embedder)]
 
     def inputs(self, chunks):
         return [chunking.embedding_input(each.title, text, self.embedder) for each, text in chunks]
@@ -50,7 +50,7 @@ class Collection:
         return np.vstack([np.array(self.embedder.embed_documents(batch), np.float32) for batch in batches])
 
     def ndcg(self, chunks, rankings):
-        """The mean nDCG@10 of one list of chunk numbers for each query. A document stands at its best chunk."""
+        """The mean nDCG@10 of a list of chunk numbers for each query. A document is at its best chunk."""
         run = {
             query.id: list(dict.fromkeys(chunks[number][0].id for number in ranking))
             for query, ranking in zip(self.queries, rankings, strict=True)

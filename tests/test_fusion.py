@@ -152,6 +152,21 @@ def test_features_measure_the_match():
     assert (none["identifiers"], none["terms"], none["bm25_top"], none["dense_top"]) == (0, 0, 0, 2 / 3)
 
 
+def test_features_see_sentences_fragments_and_likeness():
+    texts = ["Green tea is hot.", "Green paint. Tea is hot.", "A greentea kettle", "Tax forms"]
+    chunks = [hit(f"d{n}#0", text) for n, text in enumerate(texts)]
+    together, apart, joined, other = describe("green tea", rank(chunks, chunks), 40, analyser())
+    assert (together["sentence"], apart["sentence"], apart["rare_terms"]) == (1, 1 / 2, 1)
+    assert (joined["terms"], joined["fragments"], other["fragments"]) == (0, 1, 0)
+    assert together["like_query"] > apart["like_query"] > other["like_query"] == 0
+    assert apart["like_leaders"] > other["like_leaders"] == 0
+
+
+def test_features_of_nothing_are_zero():
+    [row] = describe("???", rank([hit("a#1", "")], []), 40, analyser())
+    assert {name for name, value in row.items() if value} == {"dense_top", "dense_broad"}
+
+
 def test_boosts_multiply_and_leave_the_fused_score_alone():
     boosts = [{"filter": {"tier": "gold"}, "factor": 3}, {"filter": {"source": "docs/B"}, "factor": 2}]
     first, second = rank(["A", hit("B", tier="gold")], [], k=2, boosts=boosts)

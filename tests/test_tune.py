@@ -118,11 +118,21 @@ def test_a_winner_that_real_searches_do_not_confirm_is_dropped(indexed, monkeypa
     assert (result["confirmation"]["passed"], result["profile"]) == (False, None)
 
 
-def test_the_default_stays_when_judgments_are_noise(indexed):
-    chance = random.Random(0)
-    queries = [JudgedQuery(each.id, each.text, {chance.choice(DOCUMENTS)["id"]: 1}) for each in QUERIES]
+def test_the_default_stays_when_nothing_beats_it(indexed):
+    queries = [JudgedQuery(verb, f"{verb}ed", {verb: 1}) for verb in VERBS]
     result = tune.tune(indexed, queries, "p", list(METHODS), {})
-    assert (result["method"], result["profile"]) == ("default", None)
+    assert (result["method"], result["profile"], result["gain"]["mean"]) == ("default", None, 0)
+
+
+def test_random_judgments_pass_no_more_often_than_three_tests_at_five_percent_allow():
+    chance, ids, passed = random.Random(0), [f"d{n}" for n in range(20)], 0
+    for _ in range(40):
+        queries = [JudgedQuery(str(n), "tea", {chance.choice(ids): 1}) for n in range(20)]
+        found = [retrieval(query, chance.sample(ids, 20), chance.sample(ids, 20)) for query in queries]
+        examples = [example(each, analyser()) for each in found]
+        choice = tune._choose(examples, list(METHODS), {query.id: query.id.encode() for query in queries})
+        passed += choice.method != "default"
+    assert passed <= 40 * 3 * 0.05
 
 
 def test_copies_of_a_query_share_a_fold_and_every_query_is_tested_once():

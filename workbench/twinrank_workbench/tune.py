@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from statistics import fmean
 
 from twinrank import analysis, ranking
@@ -68,6 +68,9 @@ def tune(
 
     rankings = {mode: replay(plain, list(found), mode) for mode in (*LEGS, "hybrid")} | {"tuned": unseen}
     scores = {system: runs.score(queries, run) for system, run in rankings.items()}
+    gain = compare(scores["tuned"][MAIN], scores["hybrid"][MAIN])
+    if gain.mean <= 0:  # the best of several methods can pass the test by luck
+        choice = replace(choice, method="default", fit=tune_methods.default(examples))
     profile, confirmation = profile_of(choice), None
     if choice.fit.settings:
         real = _retrieve(target, [each.query for each in found.values()], fields, profile, batch).run(
@@ -84,8 +87,8 @@ def tune(
         "missing_ids": batch.inventory.missing,
         "folds": FOLDS,
         "systems": {system: runs.means(values) for system, values in scores.items()},
-        "gain": compare(scores["tuned"][MAIN], scores["hybrid"][MAIN]).to_json(),
-        "methods": {method: gain.to_json() for method, gain in choice.gains.items()},
+        "gain": gain.to_json(),
+        "methods": {method: each.to_json() for method, each in choice.gains.items()},
         "method": choice.method,
         "confirmation": confirmation,
         "profile": {"version": profile.version, **profile.model_dump(exclude_unset=True)}
