@@ -124,7 +124,7 @@ def test_the_default_stays_when_nothing_beats_it(indexed):
     assert (result["method"], result["profile"], result["gain"]["mean"]) == ("default", None, 0)
 
 
-def test_random_judgments_pass_no_more_often_than_three_tests_at_five_percent_allow():
+def test_a_few_random_judgments_seldom_pass_for_a_gain():
     chance, ids, passed = random.Random(0), [f"d{n}" for n in range(20)], 0
     for _ in range(40):
         queries = [JudgedQuery(str(n), "tea", {chance.choice(ids): 1}) for n in range(20)]
@@ -132,7 +132,7 @@ def test_random_judgments_pass_no_more_often_than_three_tests_at_five_percent_al
         examples = [example(each, analyser()) for each in found]
         choice = tune._choose(examples, list(METHODS), {query.id: query.id.encode() for query in queries})
         passed += choice.method != "default"
-    assert passed <= 40 * 3 * 0.05
+    assert passed <= 40 * 0.05
 
 
 def test_copies_of_a_query_share_a_fold_and_every_query_is_tested_once():

@@ -22,6 +22,7 @@ from twinrank_workbench.tune_methods import METHODS, Fit
 VERSION = 1
 FOLDS = 5
 MIN_QUERIES = 2 * FOLDS
+FEW_QUERIES = 50  # below this, folds share so much that noise passes a t-test several times too often
 MIN_SCORED = 0.95
 SIMPLER_WITHIN = 0.002  # of nDCG@10: a more elaborate method must gain more than this
 CONFIRM_WITHIN = 0.01  # an approximate vector index answers a little differently at another depth
@@ -143,6 +144,7 @@ def _folds(
 def _choose(examples: Sequence[Example], methods: Sequence[str], keys: Mapping[str, bytes]) -> Choice:
     """The method that does best on unseen queries, among those whose gain is more than noise."""
     chosen, bar = "default", 0.0
+    alpha = ALPHA if len(examples) >= FEW_QUERIES else ALPHA / 10
     default = tune_methods.default(examples)
     baseline = {each.id: default.ndcg(each) for each in examples}
     gains = {}
@@ -151,6 +153,6 @@ def _choose(examples: Sequence[Example], methods: Sequence[str], keys: Mapping[s
         gain = gains[method] = compare(
             {each.id: fit.ndcg(each) for fit, test in fits for each in test}, baseline
         )
-        if gain.mean > bar + SIMPLER_WITHIN and gain.p / 2 < ALPHA:  # one-sided: only a gain is of use
+        if gain.mean > bar + SIMPLER_WITHIN and gain.p / 2 < alpha:  # one-sided: only a gain is of use
             chosen, bar = method, gain.mean
     return Choice(chosen, METHODS[chosen](examples) if chosen in METHODS else default, gains)
