@@ -10,6 +10,7 @@ import argparse
 import sys
 import tempfile
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from pathlib import Path
 
 import lancedb
@@ -26,6 +27,7 @@ from twinrank_workbench.embedded.engine import open_stores
 from twinrank_workbench.targets import LocalTarget
 
 DEPTH, LIMIT = 50, 10
+ROUNDS = 5
 Search = Callable[[str, list[float]], None]
 
 
@@ -60,22 +62,23 @@ def systems(folder: Path, corpus: Corpus) -> Iterator[tuple[str, Search]]:
         name: [getattr(d, name) for d in corpus.documents] for name in ("id", "title", "text", "metadata")
     }
     data = pa.table({**columns, "vector": pa.FixedSizeListArray.from_arrays(vectors.ravel(), DIMENSION)})
-    table = lancedb.connect(folder / "lancedb").create_table("chunks", data)
-    table.create_index("text", config=FTS())
 
-    def theirs(query: str, vector: list[float]) -> None:
+    def theirs(table: lancedb.table.Table, query: str, vector: list[float]) -> None:
         found = table.search(query_type="hybrid").vector(vector).text(query).limit(DEPTH).to_arrow()
         assert len(found.slice(0, LIMIT).select(list(columns)).to_pylist()) == LIMIT
 
-    yield "LanceDB, default", theirs
-    table.create_index("vector", config=IvfPq())
-    yield "LanceDB, IVF-PQ index", theirs
+    for name, indexed in ("LanceDB, default", False), ("LanceDB, IVF-PQ index", True):
+        table = lancedb.connect(folder / "lancedb").create_table(f"chunks-{indexed}", data)
+        table.create_index("text", config=FTS())
+        if indexed:
+            table.create_index("vector", config=IvfPq())
+        yield name, partial(theirs, table)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--sizes", type=int, nargs="+", default=[5000, 100_000], help="chunks")
-    parser.add_argument("--queries", type=int, default=200)
+    parser.add_argument("--queries", type=int, default=300)
     args = parser.parse_args()
     print(f"LanceDB {lancedb.__version__}; synthetic chunks and vectors; queries of 8 words\n")
     print("| Chunks | System | p50 ms | p95 ms | p50 / twinrank's |\n|---:|---|---:|---:|---:|")
@@ -85,12 +88,17 @@ def main() -> None:
         inputs = list(
             zip(corpus.queries(args.queries, 8), corpus.vectors(args.queries).tolist(), strict=True)
         )
-        first = None
         with tempfile.TemporaryDirectory() as folder:
-            for name, search in systems(Path(folder), corpus):
-                p50, p95 = percentiles(search, inputs)
-                first = first or p50
-                print(f"| {size:,} | {name} | {p50:.2f} | {p95:.2f} | {p50 / first:.1f} |", flush=True)
+            searches = dict(systems(Path(folder), corpus))
+            # They take turns, so that a slow minute on the machine slows them all.
+            rounds = [
+                {name: percentiles(search, inputs[turn::ROUNDS]) for name, search in searches.items()}
+                for turn in range(ROUNDS)
+            ]
+        times = {name: np.median([each[name] for each in rounds], axis=0) for name in searches}
+        for name, (p50, p95) in times.items():
+            ratio = p50 / times["twinrank"][0]
+            print(f"| {size:,} | {name} | {p50:.2f} | {p95:.2f} | {ratio:.1f} |", flush=True)
 
 
 if __name__ == "__main__":
