@@ -25,6 +25,8 @@ class Dictated:
 
     def search(self, *arguments):
         bench = self.bench
+        if not bench.searches:  # ingest checks that the store answers
+            return self.store.search(*arguments)
         if bench.failures.get((bench.query, self.leg), 0):
             bench.failures[bench.query, self.leg] -= 1
             raise BackendUnavailable(self.leg, "HTTP 500")

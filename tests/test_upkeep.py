@@ -9,11 +9,12 @@ import pytest
 from tests.support import LoggedTarget
 from tests.writes import Crash, Rig, Wrapped, doc
 from twinrank import analysis, reindex
-from twinrank.catalog import LAYOUT
+from twinrank.catalog import LAYOUT, index_name
 from twinrank.collect import LONGEST_WRITE, dead_chunks
 from twinrank.errors import BackendUnavailable, InvalidRequest, Misconfigured
 from twinrank.ingest import Given
 from twinrank.models import Document
+from twinrank_workbench.embedded.engine import open_stores
 
 
 @pytest.fixture
@@ -30,7 +31,7 @@ def assert_only_the_read_index_is_left(rig):
     layout, prefix = rig.catalog.layout(), rig.stores.lexical.prefix
     assert layout.write_indexes == (layout.read_index,)
     generation = rig.catalog.get([LAYOUT])[LAYOUT]["generation"]
-    for name in [prefix, *(f"{prefix}--{n}" for n in range(1, generation))]:
+    for name in [prefix, *(index_name(prefix, n, layout.log_key) for n in range(1, generation))]:
         with pytest.raises(BackendUnavailable):
             rig.stores.lexical.count(name)
 
@@ -48,6 +49,20 @@ def test_reindex_drops_dead_copies_and_the_old_index_only_after_a_wait(rig):
     assert rig.served() == {"a": "B", "b": "A", "c": "A"}
     assert (len(rig.embedded), dead_chunks(rig.catalog)) == (4, 0)
     assert_only_the_read_index_is_left(rig)
+
+
+def test_two_catalogs_with_one_index_name_keep_apart(local, tmp_path):
+    (tmp_path / "other").mkdir()
+    stores = replace(open_stores(tmp_path / "other", local.stores.embedder), lexical=local.stores.lexical)
+    rigs = {"a": local, "b": Rig(LoggedTarget(stores, tmp_path / "other"))}
+    for name, rig in rigs.items():
+        rig.ingest().put([doc(name, "A")])
+    for rig in [*rigs.values()] * 2:
+        reply = rig.call({"operation": "reindex"})
+        rig.clock.ahead += reply["wait"]
+        rig.call(reply["resume"])
+        for name, each in rigs.items():
+            assert (each.served(), each.bm25_count()) == ({name: "A"}, 1)
 
 
 def test_writes_and_searches_at_any_step_of_a_reindex_lose_nothing(rig):

@@ -62,6 +62,11 @@ def new_revision() -> str:
     return secrets.token_hex(10)
 
 
+def index_name(prefix: str, generation: int, log_key: str) -> str:
+    """Catalogs may share a Quickwit cluster and a prefix, and must never drop each other's indexes."""
+    return f"{prefix}--{generation}-{token(log_key)[:8]}"
+
+
 def read_layout(row: Json) -> Layout:
     if row.get("version") != VERSION:
         raise Misconfigured(

@@ -10,7 +10,7 @@ from dataclasses import asdict, dataclass
 from itertools import islice
 
 from twinrank import analysis, calls, chunking, commits
-from twinrank.catalog import LAYOUT, VERSION, Catalog, Clock, check_model, file_key, read_layout
+from twinrank.catalog import LAYOUT, VERSION, Catalog, Clock, check_model, file_key, index_name, read_layout
 from twinrank.claims import DIRECT, Claim
 from twinrank.errors import BackendUnavailable, InvalidRequest, Misconfigured
 from twinrank.models import Document, Json, Layout, LexicalIndex, Problem, Scope
@@ -165,16 +165,20 @@ class Ingest:
 
     def _create(self) -> Json:
         stores, embedder = self._stores, self._stores.embedder
-        index = LexicalIndex(stores.lexical.prefix, self._language or "en", analysis.VERSION)
+        name, log_key = stores.lexical.prefix, secrets.token_hex(32)
         if not stores.dense_attached:
             calls.retry(lambda: stores.dense.create(embedder.dimension))
         if not stores.lexical_attached:
-            calls.retry(lambda: stores.lexical.create(index.name))
+            calls.retry(lambda: stores.lexical.create(name))
+            if calls.retry(lambda: stores.lexical.count(name)):  # another catalog filled it
+                name = index_name(name, 0, log_key)
+                calls.retry(lambda: stores.lexical.create(name))
+        index = LexicalIndex(name, self._language or "en", analysis.VERSION)
         first = {
             "version": VERSION,
             "model": embedder.model,
             "dimension": embedder.dimension,
-            "log_key": secrets.token_hex(32),
+            "log_key": log_key,
             "generation": 0,
             "read": asdict(index),
             "write": [] if stores.lexical_attached else [asdict(index)],

@@ -8,7 +8,7 @@ from dataclasses import asdict
 from functools import partial
 
 from twinrank import analysis, calls
-from twinrank.catalog import LAYOUT, REINDEX, Catalog, Edits, new_revision
+from twinrank.catalog import LAYOUT, REINDEX, Catalog, Edits, index_name, new_revision
 from twinrank.collect import LONGEST_WRITE, dead_chunks, grace
 from twinrank.errors import BackendUnavailable, InvalidRequest
 from twinrank.models import Chunk, Json, LexicalIndex
@@ -26,7 +26,7 @@ def begin(stores: Stores, catalog: Catalog, language: str = "") -> int:
     def decide(rows: Mapping[str, Json]) -> tuple[Edits, int]:
         layout = rows[LAYOUT]
         generation = layout["generation"] + 1
-        name = f"{stores.lexical.prefix}--{generation}"
+        name = index_name(stores.lexical.prefix, generation, layout["log_key"])
         index = asdict(LexicalIndex(name, language or layout["read"]["language"], analysis.VERSION))
         stores.lexical.create(name)  # before any writer can hear of it
         # An index that an earlier reindex left half built was never read, so it can go at once.
