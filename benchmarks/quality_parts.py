@@ -6,13 +6,13 @@ It uses twinrank's analyser, chunker, BM25 engine and fusion, without the catalo
 chunking embed each corpus again, which takes most of the time.
 """
 
-import copy
 import sys
 import tempfile
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
+from types import SimpleNamespace
 
 from benchmarks.quality_data import Collection, best, parser, print_table
 from twinrank import chunking
@@ -46,9 +46,7 @@ def whole(document, embedder):
 
 
 def halved(document, embedder):
-    narrow = copy.copy(embedder)
-    narrow.window //= 2
-    return chunking.split(document, narrow)
+    return chunking.split(document, SimpleNamespace(window=embedder.window // 2, measure=embedder.measure))
 
 
 def title_last(title, text, embedder):
