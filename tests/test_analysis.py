@@ -56,10 +56,29 @@ def matched(query, text, language="en"):
         ("ko", "서울", "서울에서"),
         ("ko", "서울", unicodedata.normalize("NFD", "서울에서")),
         ("th", "ภาษา", "ฉันเรียนภาษาไทย"),
+        ("th", "น้ำ", "ดื่มน้ำเย็น"),
+        ("th", "2567", "ปี๒๕๖๗"),
+        ("hi", "2024", "२०२४"),
+        ("hi", "ज़रूरत", "जरूरत"),
+        ("hi", "आँख", "आंख"),
+        ("ar", "2024", "\u0662\u0660\u0662\u0664"),
+        ("ar", "كتاب", "والكتاب"),
+        ("ar", "مستشفي", "مستشفى"),
+        ("none", "احمد", "أحمد"),
+        ("none", "كتاب", "كتـــاب"),
+        ("ja", "葛", "葛\U000e0100城"),
+        ("ja", "C#", "C#で開発"),
+        ("zh", "C#", "学习Java/C＃编程"),
     ],
 )
 def test_other_forms_of_a_word_match(language, query, text):
     assert matched(query, text, language) > 0
+
+
+def test_turkish_capitals_have_the_stem_of_their_own_lower_case():
+    assert analyser("tr").split("KAPILARI SINAVLARI İŞLERİ") == analyser("tr").split(
+        "kapıları sınavları işleri"
+    )
 
 
 SPELLINGS = [
@@ -110,6 +129,11 @@ def test_quotes_lift_the_phrase_and_require_nothing(quoted):
 @pytest.mark.parametrize("query", ["the of and", "???", '""', "WHAT IS IT FOR", "\u0301", "\ud800"])
 def test_a_query_may_have_no_terms(query):
     assert analyser().query(query) == []
+
+
+@pytest.mark.parametrize("quotes", ["»«", "『』", "””", "«»"])
+def test_other_languages_quote_in_their_own_marks(quotes):
+    assert analyser().query("cold start".join(quotes)) == analyser().query('"cold start"')
 
 
 def test_the_title_counts_in_the_body_and_again_alone():

@@ -27,7 +27,11 @@ MAX_TERMS = 256
 NO_LANGUAGE = "none"
 _UNSTEMMED = ("zh", "chinese", "ja", "japanese", "ko", "korean", "th", "thai", NO_LANGUAGE)
 _LONGEST_CACHED = 60
-_PHRASE = re.compile(r'(?<![0-9A-Za-z])["“„«「]([^"“”„«»「」]+)["”“»」]')
+_PHRASE = re.compile(r'(?<![0-9A-Za-z])["“„«「]([^"“”„«»「」]+)["”“»」]|[»『”]([^"“”«»『』]+)[«』”]')
+_AS_WRITTEN = re.compile("[ぁ-ゖァ-ヺー一-鿿가-힣]+")  # nothing to fold or stem
+_ARABIC_AND = re.compile(
+    "^[\u0648\u0641](?=\u0627\u0644...)"
+)  # before the article, where Snowball leaves both
 
 Split = tuple[Sequence[str], Sequence[str]]
 
@@ -97,7 +101,7 @@ class Analyser:
                 if len(term) > 4:
                     weights.setdefault(("pairs", term), PAIR_WEIGHT)
         for phrase in _PHRASE.findall(text):
-            for pair in pairs(self.split(phrase)[0]):
+            for pair in pairs(self.split("".join(phrase))[0]):
                 weights["pairs", pair] = PHRASE_WEIGHT
         terms = [Term(field, term, weight) for (field, term), weight in weights.items()]
         return sorted(terms, key=lambda term: -term.weight)[:MAX_TERMS]
@@ -121,8 +125,12 @@ class Analyser:
         return tuple(t.text for t in terms if not t.variant), tuple(t.text for t in terms if t.variant)
 
     def _terms(self, text: str) -> Iterator[words.Word]:
-        for start, end, written, variant in words.find(text, self._is_stop):
-            word = words.normal(written)
+        for found in words.find(text, self._is_stop):
+            start, end, written, variant = found
+            if _AS_WRITTEN.fullmatch(written):
+                yield found
+                continue
+            word = words.normal(written.replace("I", "ı") if self.language == "tr" else written)
             if term := words.unaccented(self._stem(word)):
                 yield words.Word(start, end, term, variant)
             # Stemmers need the accents that people often leave out, so both stems are kept.
@@ -136,6 +144,8 @@ class Analyser:
     def _stem(self, word: str) -> str:
         if self._stemmer is None or word.isdigit():
             return word
+        if self.language == "ar":
+            word = _ARABIC_AND.sub("", word)
         with self._stemming:
             return str(self._stemmer.stemWord(word))
 

@@ -14,13 +14,14 @@ _UNSPACED = (
     r"[[\p{Han}\p{Hiragana}\p{Katakana}ーｰ\p{Hangul}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}]&&[\p{L}\p{M}]]"
 )
 _INVISIBLE = "\u00ad\u200c\u200d\u2060"
+_SIGN = rf"(?:[+＋]{{2}}|[#＃♯](?![\p{{L}}--{_UNSPACED}]))"  # of C++ and C#, but not of a#b
 _LETTERS = rf"[[\p{{L}}\p{{N}}]--{_UNSPACED}][[\p{{L}}\p{{N}}\p{{M}}{_INVISIBLE}]--{_UNSPACED}]*+"
 _CLITIC = r"['’](?i:s|t|d|m|re|ve|ll)\b"
 _JOINER = r"(?:[-‐‑–－.．/／\\:@&'’]|::|[_＿]++)"
 _TOKEN = regex.compile(
     rf"(?P<unspaced>(?:{_UNSPACED}[\p{{M}}ﾞﾟ]*+)++)"
-    rf"|(?P<signed>\p{{Latin}}(?:[+＋]{{2}}|[#＃♯](?!\p{{L}})))"
-    rf"|(?P<segment>{_LETTERS})(?:(?!{_CLITIC}|.\p{{Latin}}(?:\+\+|#(?!\p{{L}}))){_JOINER}(?P<segment>{_LETTERS}))*+"
+    rf"|(?P<signed>\p{{Latin}}{_SIGN})"
+    rf"|(?P<segment>{_LETTERS})(?:(?!{_CLITIC}|.\p{{Latin}}{_SIGN}){_JOINER}(?P<segment>{_LETTERS}))*+"
     rf"(?:{_CLITIC})?",
     regex.V1,
 )
@@ -30,10 +31,16 @@ _PART = regex.compile(
 )
 _DOTTED = regex.compile(r"\d++(?:\.\d++)*+")
 _CHARACTER = regex.compile(r"\X")
-_MEANINGFUL_ALONE = regex.compile(r"[\p{Han}\p{Hangul}]")
-_ACCENTS = regex.compile("[\u0300-\u036f\u0591-\u05c7\u064b-\u0652]")
+# An ideograph or a whole syllable. In Thai and its neighbours that is a letter with its marks.
+_MEANINGFUL_ALONE = regex.compile(r"[\p{Han}\p{Hangul}]|[\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}].")
+_ACCENTS = regex.compile("[\u0300-\u036f\u0591-\u05c7\u064b-\u0655\u0670\u093c]")
+_DECORATION = regex.compile(r"[\p{Variation_Selector}\u0640]")  # the second stretches an Arabic word
+_OTHER_DIGIT = regex.compile(r"(?![0-9])\p{Nd}")
 _VISIBLE = str.maketrans("♯", "#", _INVISIBLE)
-_PLAIN = str.maketrans({"ı": "i", "ø": "o", "ł": "l", "đ": "d", "æ": "ae", "œ": "oe"})
+_PLAIN = str.maketrans(
+    {"ı": "i", "ø": "o", "ł": "l", "đ": "d", "æ": "ae", "œ": "oe"}
+    | {"\u0649": "\u064a", "\u0901": "\u0902"}  # Arabic's dotless yeh and Hindi's moon dot
+)
 
 
 class Word(NamedTuple):
@@ -46,10 +53,12 @@ class Word(NamedTuple):
 
 
 def normal(text: str) -> str:
-    """One form for text that differs only in case, width, ligatures or how accents are encoded."""
+    """One form for text that differs only in case, width, ligatures, numerals or how accents are encoded."""
     if text.isascii():
         return text.lower()[:MAX_WORD_BYTES]
     folded = unicodedata.normalize("NFKC", text[:MAX_WORD_BYTES]).casefold().translate(_VISIBLE)
+    folded = _OTHER_DIGIT.sub(lambda digit: str(unicodedata.decimal(digit[0], digit[0])), folded)
+    folded = _DECORATION.sub("", folded)
     cut = "".join(folded.replace("i\u0307", "i").split()).encode()[:MAX_WORD_BYTES]
     return cut.decode(errors="ignore")
 
