@@ -162,6 +162,15 @@ def test_features_see_sentences_fragments_and_likeness():
     assert apart["like_leaders"] > other["like_leaders"] == 0
 
 
+@pytest.mark.parametrize("stop", ["。", "। "])
+def test_sentences_end_as_their_script_ends_them(stop):
+    found, scores = hit("A"), []
+    for text in (f"東京 大阪{stop}", f"東京{stop}大阪"):
+        hits = fuse([found._replace(chunk=found.chunk._replace(text=text))], [], 5, 1, 1)
+        scores.append(describe("東京 大阪", hits, 1, analyser())[0]["sentence"])
+    assert scores == [1, 0.5]
+
+
 def test_features_of_nothing_are_zero():
     [row] = describe("???", rank([hit("a#1", "")], []), 40, analyser())
     assert {name for name, value in row.items() if value} == {"dense_top", "dense_broad"}
@@ -185,6 +194,9 @@ def test_a_request_can_switch_off_a_profiles_boosts():
     [
         (NOW, 2),
         (NOW - 30 * DAY, 1.5),
+        ((NOW - 30 * DAY) * 1000, 1.5),
+        (str(NOW - 30 * DAY), 1.5),
+        ("20261216", 1 + 0.5 ** (91 / 90)),
         (NOW + 999 * DAY, 2),
         ("2026-12-16T08:00:00Z", 1.5),
         ("2026-12-16 09:00+01:00", 1.5),
@@ -233,7 +245,10 @@ def test_wrong_settings_are_refused_by_name(fields, message):
         (b'{"version": 2, "name": "p", "model": "m", "novel": 1}', "version"),
         (b'{"name": "q", "model": "m"}', "'q'"),
         (b'{"name": "p", "model": "m", "boosts": [{"filter": {"$no": 1}, "factor": 2}]}', "boosts.0"),
-        (b'{"name": "p",', "JSON"),
+        (b'{"name": "p",', "JSON.*line 1"),
+        (b"[]", "JSON object"),
+        (b'{"name": "p", "model": "m", "k": NaN}', "k: .*finite"),
+        (b'{"name": "p", "model": "m", "routes": {"code": {"k": 1}, "code": {}}}', "'code' is given twice"),
         (b'{"name": "p", "model": "caf\xe9"}', "UTF-8"),
     ],
 )

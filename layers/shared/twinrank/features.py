@@ -33,7 +33,7 @@ FEATURES: tuple[Feature, ...] = get_args(Feature)
 _LEADERS = 6
 _FRAGMENT = 4  # characters
 _FRAGMENTS_FROM = 300  # the query's first characters; a longer one has whole words enough to match
-_SENTENCE_END = re.compile(r"[.!?。！？]\s|\n")
+_SENTENCE_END = re.compile(r"[.!?؟।]\s|[。！？\n]")
 _PUNCTUATION = re.compile(r"[\W_]+")
 
 Weighted = Mapping[str, float]

@@ -1,5 +1,7 @@
 """Profiles: named ranking settings, stamped with the embedding model that they were tuned on."""
 
+import json
+from collections import Counter
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
@@ -98,7 +100,10 @@ def load(folder: str, name: str) -> Profile:
     if not folder or not path.is_file():
         raise InvalidRequest(f"profile: there is none named {name!r}")
     try:
-        profile = Profile.model_validate_json(path.read_text(encoding="utf-8-sig"))
+        fields = json.loads(path.read_text(encoding="utf-8-sig"), object_pairs_hook=no_repeats)
+        if not isinstance(fields, dict):
+            raise InvalidRequest("must be a JSON object")
+        profile = Profile.model_validate(fields)
         parse_boosts(profile.boosts, "boosts")
     except ValidationError as error:
         raise Misconfigured(f"profile {name!r}: {explain_invalid(error)}") from None
@@ -106,9 +111,19 @@ def load(folder: str, name: str) -> Profile:
         raise Misconfigured(f"profile {name!r}: {error}") from None
     except UnicodeDecodeError:
         raise Misconfigured(f"profile {name!r}: save it as UTF-8") from None
+    except (ValueError, RecursionError) as error:
+        raise Misconfigured(f"profile {name!r}: is not JSON ({error})") from None
     if profile.name != name:  # a copied file would be logged under its original's name
         raise Misconfigured(f"profile {name!r}: its name is {profile.name!r}; make the two the same")
     return profile
+
+
+def no_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    """For `json.loads`, which would keep the last value of a repeated key and lose the others unseen."""
+    for key, count in Counter(key for key, _ in pairs).items():
+        if count > 1:
+            raise InvalidRequest(f"{key[:80]!r} is given twice in one object")
+    return dict(pairs)
 
 
 def parse_boosts(boosts: list[Boost], field: str) -> tuple[tuple[filters.Filter, float], ...]:

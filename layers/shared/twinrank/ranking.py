@@ -1,6 +1,7 @@
 """Ranking, as one pure function of the two lists and the settings: fuse, reorder, boost."""
 
 import math
+import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -19,6 +20,8 @@ DEFAULT_K = 5
 DEFAULT_DEPTH = 50
 
 _DAY = 86_400
+_MILLISECONDS_FROM = 1e11  # as seconds this is the year 5138, and as milliseconds 1973
+_EPOCH = re.compile(r"\s*\d{9,13}(?:\.\d*)?\s*")  # eight digits are a date
 _EQUAL = Weights.model_construct()
 _NO_ROUTE = Route.model_construct()
 _NO_PROFILE = Profile.model_construct(name="", model="")
@@ -170,8 +173,12 @@ def _freshness(hit: Ranked, recency: Recency, now: float) -> float:
 
 
 def _epoch_seconds(value: object) -> float | None:
+    if isinstance(value, str) and _EPOCH.fullmatch(value):
+        value = float(value)
+    if filters.is_number(value):
+        return value / 1000 if value >= _MILLISECONDS_FROM else value
     if not isinstance(value, str):
-        return value if filters.is_number(value) else None
+        return None
     try:
         moment = datetime.fromisoformat(value.strip())
     except ValueError:
