@@ -146,6 +146,17 @@ def test_copies_of_a_query_share_a_fold_and_every_query_is_tested_once():
     )
 
 
+def test_queries_that_differ_only_in_case_count_as_one(indexed):
+    copies = [JudgedQuery(str(n), "WALKING GUIDE"[:n] + "walking guide"[n:], {"walk": 1}) for n in range(13)]
+    with pytest.raises(InvalidRequest, match="at least 10 different"):
+        tune.tune(indexed, copies, "tuned", list(METHODS), {})
+
+
+def test_a_filter_that_leaves_nothing_relevant_is_refused(indexed):
+    with pytest.raises(InvalidRequest, match="no search found a relevant document"):
+        tune.tune(indexed, QUERIES, "tuned", list(METHODS), {"filter": {"topic": "absent"}})
+
+
 def test_too_few_queries_and_wrong_names_are_refused(indexed, capsys):
     with pytest.raises(InvalidRequest, match="at least 10"):
         tune.tune(indexed, QUERIES[:9], "p", ["fusion"], {})

@@ -39,7 +39,7 @@ def tune(
     target: Target, queries: Sequence[JudgedQuery], name: str, methods: Sequence[str], fields: Json
 ) -> Json:
     """The result. Its "profile" is None if the default should stay. `fields` go with every search."""
-    if len({query.text for query in queries}) < MIN_QUERIES:
+    if len({query.text.casefold() for query in queries}) < MIN_QUERIES:
         raise InvalidRequest(
             f"tuning needs at least {MIN_QUERIES} different judged queries, and does well from 100"
         )
@@ -61,6 +61,8 @@ def tune(
     unseen: Run = {}
     with progress("Tuning", FOLDS + 1) as advance:
         examples = [example(each, analyser) for each in batch.retrievals]
+        if not any(each.grid.any() or each.judged.gains.any() for each in examples):
+            raise InvalidRequest("no search found a relevant document; check the judged ids and any filter")
         # The whole choice is made again without each fold, so the figure owes nothing to its own queries.
         for learn, test in _folds(examples, keys):
             unseen |= replay(profile_of(_choose(learn, methods, keys)), [each.id for each in test])
