@@ -106,6 +106,14 @@ def test_outranked_shows_both_sums(local):
     )
 
 
+def test_a_setting_that_does_not_lift_the_document_is_no_advice(local):
+    fusion = advice(why(local, "d3"), "fusion")
+    assert fusion["text"] == "It ranks no higher with --k 60 or --weights dense=4."
+    assert fusion["ruled_out"]
+    boosted = why(local, "d1", boosts=[{"filter": {"n": {"$gt": 2}}, "factor": 10}])
+    assert "--k" not in advice(boosted, "fusion")["text"]
+
+
 def test_a_boost_of_others_is_shown_beside_the_fused_rank(local):
     result = why(local, "d1", boosts=[{"filter": {"n": {"$gt": 2}}, "factor": 10}])
     assert (result["verdict"], result["fused_rank"], result["rank"]) == ("moved", 1, 3)

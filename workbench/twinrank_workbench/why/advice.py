@@ -1,6 +1,7 @@
 """What to try, from the start of the pipeline to its end. Where a setting might help, it is tried."""
 
-from collections.abc import Iterator
+import math
+from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
 from twinrank.chunking import MAX_CHARACTERS
@@ -15,6 +16,8 @@ class Advice(NamedTuple):
     text: str
     ruled_out: bool = False
 
+
+Variation = tuple[str, dict[str, Any]]  # as options, and as fields of a request
 
 _INDEX = Advice("indexing", "Check the id and --target; then index the file, and read the problems reported.")
 _DOCTOR = Advice("set-up", "Run `twinrank doctor`, and search again, before you change any ranking.")
@@ -40,7 +43,7 @@ def advise(verdict: str, evidence: Evidence, prober: Prober) -> list[Advice]:
         return FIXED[verdict]
     if verdict == "filtered_out":
         text = "Mend the filter or the document's metadata; types and case count."
-        return [Advice("filters", f"{text} With no filter, {_outcome(prober, filter=None)}.")]
+        return [Advice("filters", f"{text} With no filter, {_outcome(prober.trial(filter=None))}.")]
     return [
         _chunking(evidence, prober),
         _filters(evidence),
@@ -51,11 +54,29 @@ def advise(verdict: str, evidence: Evidence, prober: Prober) -> list[Advice]:
     ]
 
 
-def _outcome(prober: Prober, **changes: Any) -> str:
-    if (trial := prober.trial(**changes)) is None:
+def _place(evidence: Evidence) -> float:
+    entry = evidence.best(evidence.fused)
+    return entry["rank"] if entry and entry["rank"] else math.inf
+
+
+def _outcome(trial: Evidence | None) -> str:
+    if trial is None:
         return "the search failed or was degraded"
-    entry = trial.best(trial.fused)
-    return f"it is rank {entry['rank']}" if entry and entry["rank"] else "it is still not ranked"
+    return f"it is rank {_place(trial)}" if _place(trial) < math.inf else "it is still not ranked"
+
+
+def _tried(topic: str, evidence: Evidence, prober: Prober, variations: Iterable[Variation]) -> Advice:
+    """Only a change that lifts the document is advice. One that could not be tried rules nothing out."""
+    notes, useless = [], []
+    for options, changes in variations:
+        trial = prober.trial(**changes)
+        if trial and _place(trial) >= _place(evidence):
+            useless.append(options)
+        else:
+            notes.append(f"With {options}, {_outcome(trial)}.")
+    if notes:
+        return Advice(topic, " ".join(notes))
+    return Advice(topic, f"It ranks no higher with {' or '.join(useless)}.", ruled_out=True)
 
 
 def _chunking(evidence: Evidence, prober: Prober) -> Advice:
@@ -70,10 +91,11 @@ def _chunking(evidence: Evidence, prober: Prober) -> Advice:
         )
     above = [entry["document_id"] for entry in evidence.fused if entry["rank"] in evidence.page]
     if repeats := len(above) - len(set(above)):
-        notes.append(
-            f"Results that repeat a document: {repeats}. With --per-document 1,"
-            f" {_outcome(prober, per_document=1)}."
-        )
+        capped = _tried("chunking", evidence, prober, [("--per-document 1", {"per_document": 1})])
+        if not capped.ruled_out:
+            notes.append(f"Results that repeat a document: {repeats}. {capped.text}")
+        elif not notes:
+            return capped
     if notes:
         return Advice("chunking", " ".join(notes))
     return Advice("chunking", "No chunk is too long, and no document crowds the results.", ruled_out=True)
@@ -126,21 +148,21 @@ def _sparse_fields(evidence: Evidence) -> Advice:
 def _depth(evidence: Evidence, prober: Prober) -> Advice:
     if ranks := [sighting.rank for sighting in evidence.deeper.values() if sighting.rank]:
         depth = max(*ranks, evidence.settings["depth"] + 1)
-        return Advice("depth", f"With --depth {depth}, {_outcome(prober, depth=depth)}.")
+        return _tried("depth", evidence, prober, [(f"--depth {depth}", {"depth": depth})])
     return Advice("depth", "A greater depth brings it into no further list.", ruled_out=True)
 
 
 def _fusion(evidence: Evidence, prober: Prober) -> Advice:
     if not evidence.own(evidence.fused):
         return Advice("fusion", "No fusion can recover what is in neither list.", ruled_out=True)
-    tried = [f"With {options}, {_outcome(prober, **changes)}." for options, changes in _variations(evidence)]
-    if not tried:
+    if not (variations := list(_variations(evidence))):
         return Advice("fusion", "With one list, fusion changes nothing.", ruled_out=True)
+    tried = _tried("fusion", evidence, prober, variations)
     caution = "One query proves little: judge some, and let `twinrank tune` choose."
-    return Advice("fusion", " ".join([*tried, caution]))
+    return tried if tried.ruled_out else Advice("fusion", f"{tried.text} {caution}")
 
 
-def _variations(evidence: Evidence) -> Iterator[tuple[str, dict[str, Any]]]:
+def _variations(evidence: Evidence) -> Iterator[Variation]:
     settings = evidence.settings
     if settings["rerank"]:
         yield "--no-rerank", {"rerank": False}
