@@ -126,6 +126,10 @@ def test_quotes_lift_the_phrase_and_require_nothing(quoted):
     assert matched(quoted, "start when cold") == matched("cold start", "start when cold")
 
 
+def test_quotes_lift_a_lone_word():
+    assert matched('"cold" start', "cold") > matched("cold start", "cold")
+
+
 @pytest.mark.parametrize("query", ["the of and", "???", '""', "WHAT IS IT FOR", "\u0301", "\ud800"])
 def test_a_query_may_have_no_terms(query):
     assert analyser().query(query) == []

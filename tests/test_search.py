@@ -119,6 +119,11 @@ def test_with_nothing_from_bm25_the_order_is_dense(search):
         assert (reply["legs"]["bm25"]["status"], reply["legs"]["bm25"]["count"]) == ("ok", 0)
 
 
+def test_recency_on_a_key_that_holds_no_date_says_so(search):
+    reply = search("refunds", recency={"key": "mistyped", "half_life_days": 30})
+    assert [notice["code"] for notice in reply["notices"]] == ["NoRecentDate"]
+
+
 def test_a_query_past_the_models_window_says_that_it_was_cut(search, target, monkeypatch):
     monkeypatch.setattr(target.stores.embedder, "window", 100)
     assert [notice["code"] for notice in search("語" * 500)["notices"]] == ["QueryCut"]

@@ -60,7 +60,7 @@ def test_http_errors_name_their_cause(invoke):
         (post(" " * 300_000), 400, "InvalidRequest", "over 262144 bytes"),
         (post("a", encoded=True), 400, "InvalidRequest", "base64"),
         (post({"query": "a"}), 400, "InvalidRequest", "a string that holds the JSON"),
-        (post('{"query": "a", "filter": {"n": {"$gt": 1}, "n": 2}}'), 400, "InvalidRequest", "'n' twice"),
+        (post('{"query": "a", "filter": {"n": {"$gt": 1}, "n": 2}}'), 400, "InvalidRequest", "given twice"),
         (post('{"query": "\\u200b \\u0000"}'), 400, "InvalidRequest", "query: is blank"),
         (post('{"query": "a", "filter": {"n": {"\\ud800": 1}}}'), 400, "InvalidRequest", r"'\ud800'"),
         (post('{"query": "a", "operation": "delete"}'), 400, "InvalidRequest", "operation: unknown field"),

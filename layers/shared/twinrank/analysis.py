@@ -101,7 +101,10 @@ class Analyser:
                 if len(term) > 4:
                     weights.setdefault(("pairs", term), PAIR_WEIGHT)
         for phrase in _PHRASE.findall(text):
-            for pair in pairs(self.split("".join(phrase))[0]):
+            quoted = self.split("".join(phrase))[0]
+            if len(quoted) == 1:
+                weights["body", quoted[0]] = PHRASE_WEIGHT
+            for pair in pairs(quoted):
                 weights["pairs", pair] = PHRASE_WEIGHT
         terms = [Term(field, term, weight) for (field, term), weight in weights.items()]
         return sorted(terms, key=lambda term: -term.weight)[:MAX_TERMS]

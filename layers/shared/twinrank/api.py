@@ -13,7 +13,7 @@ from twinrank.catalog import Catalog
 from twinrank.errors import BackendUnavailable, InternalError, InvalidRequest, TwinrankError
 from twinrank.models import Json, chunk_key
 from twinrank.ports import Stores
-from twinrank.profiles import Strict
+from twinrank.profiles import Strict, no_repeats
 from twinrank.ranklog import RankLog
 from twinrank.search import Searcher, describe, ms_since
 from twinrank.settings import Settings
@@ -102,7 +102,7 @@ def parse_body(body: bytes) -> Json:
     if len(body) > contract.MAX_BODY_BYTES:
         raise InvalidRequest(f"body: is over {contract.MAX_BODY_BYTES} bytes")
     try:
-        return _object(json.loads(body, object_pairs_hook=_no_repeats))
+        return _object(json.loads(body, object_pairs_hook=no_repeats))
     except json.JSONDecodeError as error:
         raise InvalidRequest(
             f"body: is not JSON ({error.msg}, line {error.lineno}, column {error.colno})"
@@ -124,16 +124,6 @@ def _object(payload: Any) -> Json:
     if not isinstance(payload, Mapping):
         raise InvalidRequest('request: must be a JSON object, such as {"query": "..."}')
     return dict(payload)
-
-
-def _no_repeats(pairs: list[tuple[str, Any]]) -> Json:
-    """`json` keeps only the last of a repeated key, which would drop part of a filter."""
-    fields: Json = {}
-    for key, value in pairs:
-        if key in fields:
-            raise InvalidRequest(f"body: has the key {key[:80]!r} twice in one object")
-        fields[key] = value
-    return fields
 
 
 def _ours(error: Exception) -> TwinrankError:

@@ -105,6 +105,13 @@ class Searcher:
             search.ranked = ranking.rank(
                 search.request.query, dense, bm25, search.plan, analyser, time.time()
             )
+            if (
+                search.plan.recency
+                and search.ranked
+                and not any("recency" in hit.moves for hit in search.ranked)
+            ):
+                message = "Recency lifted no hit. Its key must hold epoch seconds or an ISO 8601 date."
+                search.notices.append(Notice(code="NoRecentDate", message=message))
             if search.plan.rerank and search.ranked:
                 self._rerank(search)
             search.listed = ranking.cap(search.ranked, search.plan.per_document)
