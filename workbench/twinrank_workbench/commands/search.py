@@ -69,7 +69,7 @@ def json_object(text: str) -> Any:
     try:
         return parse_body(text.encode(errors="surrogateescape"))
     except InvalidRequest as error:
-        problem = str(error).partition(": ")[2]
+        problem = str(error).removeprefix("body: ").removeprefix("request: ")
         raise argparse.ArgumentTypeError(f"{problem}; give one JSON object, in single quotes") from None
 
 
