@@ -7,7 +7,6 @@ includes starting Python. Routes are timed over HTTP, on a running `twinrank ser
 """
 
 import argparse
-import json
 import socket
 import statistics
 import subprocess
@@ -65,7 +64,7 @@ def routes(folder: Path, corpus: Corpus) -> dict[str, float]:
     def post(route: str, body: dict) -> dict:
         reply = urllib3.request("POST", f"http://127.0.0.1:{port}/{route}", json=body, retries=patient)
         assert reply.status == 200, reply.data
-        return json.loads(reply.data)
+        return reply.json()
 
     command = [TWINRANK, "serve", "--port", str(port)]
     with subprocess.Popen(

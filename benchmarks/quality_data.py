@@ -42,8 +42,8 @@ class Collection:
         """Each chunk's document and text."""
         return [(each, text) for each in self.documents() for text in split(each, self.embedder)]
 
-    def inputs(self, chunks):
-        return [chunking.embedding_input(each.title, text, self.embedder) for each, text in chunks]
+    def inputs(self, chunks, embedded=chunking.embedding_input):
+        return [embedded(each.title, text, self.embedder) for each, text in chunks]
 
     def vectors(self, texts):
         batches = (texts[start : start + 256] for start in range(0, len(texts), 256))

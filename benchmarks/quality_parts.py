@@ -118,8 +118,8 @@ class Bench:
         return name
 
     def dense(self, split, embedded):
-        chunks, embedder = self.chunks(split)[1], self.collection.embedder
-        vectors = self.collection.vectors([embedded(chunk.title, chunk.text, embedder) for chunk in chunks])
+        parts, chunks = self.chunks(split)
+        vectors = self.collection.vectors(self.collection.inputs(parts, embedded))
         scores = self.collection.vectors(self.asked) @ vectors.T
         return [[Candidate(chunks[n], row[n]) for n in best(row, DEEPEST)] for row in scores]
 

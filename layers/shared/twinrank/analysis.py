@@ -29,9 +29,8 @@ _UNSTEMMED = ("zh", "chinese", "ja", "japanese", "ko", "korean", "th", "thai", N
 _LONGEST_CACHED = 60
 _PHRASE = re.compile(r'(?<![0-9A-Za-z])["“„«「]([^"“”„«»「」]+)["”“»」]|[»『”]([^"“”«»『』]+)[«』”]')
 _AS_WRITTEN = re.compile("[ぁ-ゖァ-ヺー一-鿿가-힣]+")  # nothing to fold or stem
-_ARABIC_AND = re.compile(
-    "^[\u0648\u0641](?=\u0627\u0644...)"
-)  # before the article, where Snowball leaves both
+# Before the article, where Snowball leaves both.
+_ARABIC_AND = re.compile("^[\u0648\u0641](?=\u0627\u0644...)")
 
 Split = tuple[Sequence[str], Sequence[str]]
 

@@ -134,7 +134,7 @@ class AttachedQuickwit:
 
 def _clause(condition: OneOf | Compare | Exists, name: str, field: Json) -> Json | None:
     kind = field.get("type", "").removeprefix("array<").removesuffix(">")
-    searchable = field.get("indexed", True) and kind in ("text", "json", "bool", "i64", "u64", "f64")
+    searchable = field.get("indexed", True) and kind in ("text", "json", *_TYPED)
     match condition:
         case Exists(_, present) if field.get("fast") and (kind in _TYPED or not present):
             exists = {"exists": {"field": name}}  # it overlooks long strings
