@@ -28,7 +28,7 @@ def commands(folder: Path, corpus: Corpus) -> dict[str, float]:
     (folder / "docs").mkdir()
     for name, text in texts.items():
         (folder / "docs" / f"{name}.txt").write_text(text)
-    judged = [f"{' '.join(texts[name].split()[:3])},docs/{name}.txt\n" for name in list(texts)[::10]]
+    judged = [f"{' '.join(texts[name].split()[:3])},{name}.txt\n" for name in list(texts)[::10]]
     (folder / "judged.csv").write_text("query,document_id\n" + "".join(judged))
 
     def seconds(*argv: str, runs: int = 1) -> float:
@@ -45,12 +45,12 @@ def commands(folder: Path, corpus: Corpus) -> dict[str, float]:
         "`index`": seconds("index", "docs"),
         "`index`, unchanged": seconds("index", "docs", runs=3),
         "`search`": seconds("search", query, runs=9),
-        "`why`": seconds("why", query, "docs/doc1.txt", runs=3),
+        "`why`": seconds("why", query, "doc1.txt", runs=3),
         "`eval`, a query for every ten documents": seconds("eval", "judged.csv"),
         "`tune`, on those": seconds("tune", "judged.csv"),
         "`doctor`": seconds("doctor", runs=3),
         "`reindex`": seconds("reindex"),
-        "`delete`": seconds("delete", "docs/doc2.txt"),
+        "`delete`": seconds("delete", f"{corpus.documents[-1].id}.txt"),
         **routes(folder, corpus),
         "`review`, of those searches": seconds("review", runs=3),
     }
@@ -72,10 +72,11 @@ def routes(folder: Path, corpus: Corpus) -> dict[str, float]:
     ) as server:
         try:
             first = post("search", {"query": "first"})
+            assert post("documents", {"ids": ["doc1.txt"]})["documents"], "the ids that it times are wrong"
             bodies = {
                 "search": [{"query": text} for text in corpus.queries(len(corpus.documents) // 3, 4)],
                 "feedback": [{"query_id": first["query_id"], "id": first["hits"][0]["id"]}] * 50,
-                "documents": [{"ids": [f"docs/doc{n}.txt"], "chunks": True} for n in range(50)],
+                "documents": [{"ids": [f"doc{n}.txt"], "chunks": True} for n in range(50)],
             }
             return {
                 f"`POST /{route}`": percentiles(post, [(route, body) for body in each])[0] / 1000
